@@ -1,0 +1,3 @@
+//! The internals of the `nodemeta` command.
+//!
+//! This library serves the binary and its tests. It is not a public API, and may change in any release.
