@@ -1,0 +1,3 @@
+//! Black-box tests that need root, a lab or another program. Run them with `tests/e2e/run`.
+
+mod seal;
