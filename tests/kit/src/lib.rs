@@ -5,6 +5,7 @@
 //! only a loopback of its own. So whatever needs downloading is installed by `tests/e2e/run`.
 
 mod drive;
+mod identity;
 mod lab;
 mod metadata;
 mod mock;
@@ -18,6 +19,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use drive::{fat_image, nova_drive};
+pub use identity::{
+    addresses, assert_fields, assert_internal, assert_nova_view, assert_warns, strings,
+};
 pub use lab::{OpenStackLab, RouterLab};
 pub use metadata::{cloudstack_router, nova_metadata};
 pub use mock::{Mock, Reply, Request};
@@ -28,6 +32,11 @@ pub use runner::Nodemeta;
 
 /// The instance id of most constructed samples.
 pub const ID: &str = "11111111-2222-4333-8444-555555555555";
+
+/// The ids of the servers in `samples/openstack`.
+pub const SERVER1: &str = "194abf67-95f4-4057-9383-d865b19bb624";
+pub const SERVER2: &str = "9d9469cb-d98f-4d18-b05d-f616294b648e";
+pub const SERVER3: &str = "bfb86f71-d9ee-460d-af5b-cd95db9eae96";
 
 /// How long anything that should happen may take. Generous, because test machines are busy.
 pub const PATIENCE: Duration = Duration::from_secs(90);
