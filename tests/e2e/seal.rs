@@ -14,12 +14,10 @@ fn the_test_process_has_only_loopback() {
 
 #[test]
 fn a_guest_reaches_the_mock_at_the_far_end_of_its_cable() {
-    let vm = Vm::without_nics()
-        .nic("eth0", "02:00:00:00:00:01", &["198.51.100.10/24"])
-        .gateway("eth0", "198.51.100.1/24");
+    let vm =
+        Vm::without_nics().nic("eth0", "02:00:00:00:00:01", &["198.51.100.10/24"]).gateway("eth0", "198.51.100.1/24");
     let mock = vm.cloud.mock("198.51.100.1:80", |_| Reply::ok(""));
-    vm.guest
-        .enter(|| TcpStream::connect(mock.address()).unwrap());
+    vm.guest.enter(|| TcpStream::connect(mock.address()).unwrap());
     testkit::wait_until("the connection", || mock.connections() == 1);
 }
 

@@ -8,9 +8,7 @@ use fatfs::{Dir, FileSystem, FormatVolumeOptions, FsOptions, ReadWriteSeek};
 pub fn nova_drive(server: &str, kind: &str) -> Vec<u8> {
     let packed = crate::sample_bytes(&format!("openstack/{server}/config-drive.{kind}.gz"));
     let mut image = Vec::new();
-    flate2::read::GzDecoder::new(&packed[..])
-        .read_to_end(&mut image)
-        .unwrap();
+    flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut image).unwrap();
     image
 }
 

@@ -13,9 +13,7 @@ pub fn assert_fields(identity: &Value, expected: Value) {
 /// The addresses of one type, in order.
 pub fn addresses<'a>(identity: &'a Value, kind: &str) -> Vec<&'a str> {
     let all = identity["addresses"].as_array().into_iter().flatten();
-    all.filter(|entry| entry["type"] == kind)
-        .map(|entry| entry["address"].as_str().unwrap())
-        .collect()
+    all.filter(|entry| entry["type"] == kind).map(|entry| entry["address"].as_str().unwrap()).collect()
 }
 
 /// Checks that one warning holds all of `words`.

@@ -23,10 +23,7 @@ impl OpenStackLab {
             let netns = Netns::of_lab(name);
             let links = netns.ip("-oneline link");
             assert_eq!(links.lines().count(), 1, "not sealed:\n{links}");
-            Self {
-                netns,
-                variables: std::env::vars().collect(),
-            }
+            Self { netns, variables: std::env::vars().collect() }
         })
     }
 
@@ -56,11 +53,7 @@ impl RouterLab {
         let name = unique_name();
         let mut up = Command::new(repo("tests/lab/router/up"));
         run_tool(up.arg(&name).envs(settings.iter().copied()));
-        Self {
-            vm: Netns::of_lab(format!("{name}-vm")),
-            router: Netns::of_lab(format!("{name}-router")),
-            name,
-        }
+        Self { vm: Netns::of_lab(format!("{name}-vm")), router: Netns::of_lab(format!("{name}-router")), name }
     }
 
     /// One of the lab's files: `dnsmasq.log`, `dnsmasq.leases` or `http.log`.

@@ -19,9 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use drive::{fat_image, nova_drive};
-pub use identity::{
-    addresses, assert_fields, assert_internal, assert_nova_view, assert_warns, strings,
-};
+pub use identity::{addresses, assert_fields, assert_internal, assert_nova_view, assert_warns, strings};
 pub use lab::{OpenStackLab, RouterLab};
 pub use metadata::{cloudstack_router, nova_metadata};
 pub use mock::{Mock, Reply, Request};
@@ -87,9 +85,7 @@ fn eventually(mut done: impl FnMut() -> bool) -> bool {
 /// Runs another program to its end and returns its stdout; panics if it fails.
 #[track_caller]
 pub fn run_tool(command: &mut std::process::Command) -> String {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?}\n{stdout}{stderr}");

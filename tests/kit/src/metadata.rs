@@ -24,9 +24,7 @@ pub fn cloudstack_router(name: &str) -> impl Fn(&Request) -> Reply + Clone + Sen
     assert!(folder.is_dir(), "no sample named {name}");
     move |request| {
         let path = request.path.trim_end_matches('/');
-        let key = path
-            .strip_prefix("/latest/meta-data/")
-            .or_else(|| path.strip_prefix("/latest/"));
+        let key = path.strip_prefix("/latest/meta-data/").or_else(|| path.strip_prefix("/latest/"));
         match key.map(|key| std::fs::read(folder.join(key))) {
             Some(Ok(body)) if request.method == "GET" => Reply::ok(body),
             _ => not_found(),

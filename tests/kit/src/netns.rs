@@ -70,11 +70,7 @@ impl Netns {
     }
 
     /// A mock on an address of this namespace, such as `169.254.169.254:80` or `[::]:80`.
-    pub fn mock(
-        &self,
-        address: &str,
-        handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
-    ) -> Mock {
+    pub fn mock(&self, address: &str, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Mock {
         let mock = self.enter(|| Mock::bind(address.parse().unwrap(), handler));
         mock.open();
         mock
@@ -98,19 +94,14 @@ pub struct Vm {
 
 impl Vm {
     pub fn without_nics() -> Self {
-        Self {
-            guest: Netns::sealed(),
-            cloud: Netns::sealed(),
-        }
+        Self { guest: Netns::sealed(), cloud: Netns::sealed() }
     }
 
     /// Adds a NIC with these addresses, in this order. Each is what `ip address add` takes, such
     /// as `192.0.2.10/24` or `2001:db8::10/64 preferred_lft 0`.
     pub fn nic(self, name: &str, mac: &str, addresses: &[&str]) -> Self {
         let far = self.cloud.name();
-        (self.guest).ip(&format!(
-            "link add {name} address {mac} type veth peer name {name} netns {far}"
-        ));
+        (self.guest).ip(&format!("link add {name} address {mac} type veth peer name {name} netns {far}"));
         for end in [&self.guest, &self.cloud] {
             end.ip(&format!("link set {name} up"));
         }

@@ -29,15 +29,10 @@ impl Running {
         let logs = temp_dir();
         let log = |name| File::create(logs.path().join(name)).unwrap();
         command.stdout(log("stdout")).stderr(log("stderr"));
-        let child = (command.stdin(Stdio::null()).spawn())
-            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let child = (command.stdin(Stdio::null()).spawn()).unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let args: Vec<_> = command.get_args().collect();
         let command = format!("{:?} {args:?}", command.get_program());
-        Self {
-            child,
-            command,
-            logs,
-        }
+        Self { child, command, logs }
     }
 
     pub fn pid(&self) -> u32 {
@@ -156,8 +151,7 @@ impl Output {
     #[track_caller]
     pub fn line(&self) -> &str {
         let line = self.stdout.strip_suffix('\n');
-        (line.filter(|line| !line.contains('\n')))
-            .unwrap_or_else(|| panic!("expected one line\n{self}"))
+        (line.filter(|line| !line.contains('\n'))).unwrap_or_else(|| panic!("expected one line\n{self}"))
     }
 
     #[track_caller]

@@ -61,8 +61,7 @@ impl Root {
 
     /// Attaches an image as udev shows a config drive: `dev/sr0`, and a link named after its label.
     pub fn drive(self, image: impl AsRef<[u8]>) -> Self {
-        self.file("dev/sr0", image)
-            .link("dev/disk/by-label/config-2", "../../sr0")
+        self.file("dev/sr0", image).link("dev/disk/by-label/config-2", "../../sr0")
     }
 
     pub fn link(self, path: &str, target: &str) -> Self {
@@ -91,9 +90,7 @@ impl Root {
 
     pub fn remove(&self, path: &str) {
         let path = self.join(path);
-        fs::remove_file(&path)
-            .or_else(|_| fs::remove_dir_all(&path))
-            .unwrap();
+        fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
     }
 
     pub fn path(&self) -> &Path {

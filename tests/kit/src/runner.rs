@@ -97,10 +97,7 @@ impl Nodemeta {
     pub fn env(mut self, name: &str, value: &str) -> Self {
         if self.netns.is_none() && name.to_lowercase().ends_with("_proxy") {
             let exempts = name.eq_ignore_ascii_case("no_proxy");
-            assert!(
-                !exempts && is_loopback(value),
-                "{name} would open a way out"
-            );
+            assert!(!exempts && is_loopback(value), "{name} would open a way out");
         }
         self.env.insert(name.to_owned(), value.to_owned());
         self
@@ -148,8 +145,7 @@ impl Nodemeta {
     /// The text of a file in the output folder.
     #[track_caller]
     pub fn output_file(&self, name: &str) -> String {
-        std::fs::read_to_string(self.output_dir().join(name))
-            .unwrap_or_else(|error| panic!("{name}: {error}"))
+        std::fs::read_to_string(self.output_dir().join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
     /// Runs to the end.

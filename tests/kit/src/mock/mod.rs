@@ -41,10 +41,7 @@ impl Mock {
         Self::bind(([127, 0, 0, 1], 0).into(), handler)
     }
 
-    pub(crate) fn bind(
-        address: SocketAddr,
-        handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
-    ) -> Self {
+    pub(crate) fn bind(address: SocketAddr, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None).unwrap();
         socket.bind(&address.into()).unwrap();
         Self {

@@ -25,13 +25,7 @@ enum Delivery {
 
 impl Reply {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self {
-            status,
-            body: body.into(),
-            headers: Vec::new(),
-            delay: Duration::ZERO,
-            delivery: Delivery::Whole,
-        }
+        Self { status, body: body.into(), headers: Vec::new(), delay: Duration::ZERO, delivery: Delivery::Whole }
     }
 
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {

@@ -26,9 +26,7 @@ impl Request {
 
     /// The decoded query, in the order sent.
     pub fn params(&self) -> Vec<(String, String)> {
-        url::form_urlencoded::parse(self.query.as_bytes())
-            .into_owned()
-            .collect()
+        url::form_urlencoded::parse(self.query.as_bytes()).into_owned().collect()
     }
 
     pub fn param(&self, name: &str) -> Option<String> {
