@@ -1,3 +1,5 @@
 //! The internals of the `nodemeta` command.
 //!
 //! This library serves the binary and its tests. It is not a public API, and may change in any release.
+
+pub mod model;

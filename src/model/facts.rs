@@ -1,0 +1,199 @@
+//! What one source knows about an instance.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Mac;
+
+/// A source gives a field a value, says that it has none, or does not know.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Known<T> {
+    #[default]
+    Unknown,
+    Nothing,
+    Value(T),
+}
+
+impl<T> Known<T> {
+    /// For a source whose silence proves nothing.
+    pub fn or_unknown(value: Option<T>) -> Self {
+        value.map_or(Self::Unknown, Self::Value)
+    }
+
+    /// For a source that would have the value if there were one.
+    pub fn or_nothing(value: Option<T>) -> Self {
+        value.map_or(Self::Nothing, Self::Value)
+    }
+
+    pub fn value(&self) -> Option<&T> {
+        match self {
+            Self::Value(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown)
+    }
+}
+
+impl Known<String> {
+    /// Blank text tells nothing.
+    pub fn text(value: Option<impl Into<String>>) -> Self {
+        Self::or_unknown(value.map(Into::into).filter(|text: &String| !text.trim().is_empty()))
+    }
+}
+
+impl<T> Known<Vec<T>> {
+    pub fn items(&self) -> &[T] {
+        self.value().map_or(&[], Vec::as_slice)
+    }
+}
+
+// On disk, an unknown field is left out and "has none" is null.
+impl<T: Serialize> Serialize for Known<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.value().serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Known<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Option::deserialize(deserializer).map(Self::or_nothing)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum InstanceState {
+    Running,
+    Stopped,
+    Other,
+}
+
+impl InstanceState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Stopped => "stopped",
+            Self::Other => "other",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resources {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vcpus: Option<u64>,
+    #[serde(rename = "memoryMiB", skip_serializing_if = "Option::is_none")]
+    pub memory_mib: Option<u64>,
+    #[serde(rename = "diskGB", skip_serializing_if = "Option::is_none")]
+    pub disk_gb: Option<u64>,
+    #[serde(rename = "swapMiB", skip_serializing_if = "Option::is_none")]
+    pub swap_mib: Option<u64>,
+    #[serde(rename = "rxtxFactor", skip_serializing_if = "Option::is_none")]
+    pub rxtx_factor: Option<f64>,
+}
+
+/// A network interface as the cloud sees it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Nic {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mac: Option<Mac>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<IpAddr>,
+}
+
+/// Declares the fields once, with the name that each has in files.
+macro_rules! facts {
+    ($($(#[$doc:meta])* $field:ident as $key:literal: $kind:ty,)*) => {
+        /// Part of the state and capture formats: a field may be added, but not renamed or retyped.
+        #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Facts {
+            #[serde(rename = "instanceId", skip_serializing_if = "Option::is_none")]
+            pub instance_id: Option<String>,
+            $(
+                $(#[$doc])*
+                #[serde(rename = $key, skip_serializing_if = "Known::is_unknown")]
+                pub $field: Known<$kind>,
+            )*
+        }
+
+        impl Facts {
+            /// Copies each field that only `other` knows, the id aside, and returns their names.
+            pub fn fill_from(&mut self, other: &Facts) -> Vec<&'static str> {
+                let mut filled = Vec::new();
+                $(if self.$field.is_unknown() && !other.$field.is_unknown() {
+                    self.$field = other.$field.clone();
+                    filled.push($key);
+                })*
+                filled
+            }
+
+            /// Whether anything beyond the id is known.
+            pub fn describe_instance(&self) -> bool {
+                $(!self.$field.is_unknown())||*
+            }
+        }
+    };
+}
+
+facts! {
+    name as "name": String,
+    hostname as "hostname": String,
+    region as "region": String,
+    zone as "zone": String,
+    instance_type as "instanceType": String,
+    project_id as "projectId": String,
+    host_id as "hostId": String,
+    state as "state": InstanceState,
+    resources as "resources": Resources,
+    /// Addresses that the cloud gave to the instance's own NICs, the primary NIC's first.
+    fixed_ips as "addresses": Vec<IpAddr>,
+    /// Addresses that lead to the instance from outside.
+    external_ips as "externalAddresses": Vec<IpAddr>,
+    /// The Node's address of type `Hostname`.
+    hostname_address as "hostnameAddress": String,
+    macs as "macs": Vec<Mac>,
+    /// Each NIC with its network's name. Only an API knows these.
+    nics as "interfaces": Vec<Nic>,
+    /// The wanted keys of the instance's metadata. The others may be secret.
+    metadata as "metadata": BTreeMap<String, String>,
+    /// The wanted tags. One that has no value of its own has the value `true`.
+    tags as "tags": BTreeMap<String, String>,
+}
+
+impl Facts {
+    pub fn with_id(id: String) -> Self {
+        Self { instance_id: Some(id), ..Self::default() }
+    }
+
+    /// Sets the NICs, and the addresses and MACs that follow from them.
+    pub fn set_nics(&mut self, nics: Vec<Nic>) {
+        self.fixed_ips = Known::Value(nics.iter().flat_map(|nic| nic.addresses.iter().copied()).collect());
+        self.macs = Known::Value(nics.iter().filter_map(|nic| nic.mac).collect());
+        self.nics = Known::Value(nics);
+    }
+
+    /// The value of a metadata key, else of a tag.
+    pub fn tag(&self, key: &str) -> Option<&String> {
+        [&self.metadata, &self.tags].into_iter().find_map(|map| map.value()?.get(key))
+    }
+
+    /// Forgets all tags and metadata but `wanted`.
+    pub fn keep_tags(&mut self, wanted: &[String]) {
+        for map in [&mut self.metadata, &mut self.tags] {
+            match map {
+                _ if wanted.is_empty() => *map = Known::Unknown,
+                Known::Value(entries) => entries.retain(|key, _| wanted.contains(key)),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The result: everything that is said about an instance.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+use super::text::join;
+use super::{AddressType, Field, InstanceState, Nic, NodeAddress, Resources, SourceName};
+
+/// How far each label may be acted on, where a Node already has one.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct LabelStanding {
+    /// From a snapshot: it may fill a gap, but never replace a value.
+    pub fill_only: BTreeSet<String>,
+    /// Still wanted, but its value is not known now.
+    pub undecided: BTreeSet<String>,
+}
+
+/// Serialises as `show -o json` and `identity.json`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub schema_version: u32,
+    pub cloud: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<InstanceState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<NodeAddress>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub node_ips: Vec<IpAddr>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub interfaces: Vec<Nic>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub sources: BTreeMap<&'static str, SourceName>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub label_standing: LabelStanding,
+}
+
+impl Identity {
+    /// One raw value. Lists are joined with commas.
+    pub fn get(&self, field: Field) -> Option<String> {
+        let list = |joined: String| Some(joined).filter(|joined| !joined.is_empty());
+        let of_kind = |kind| list(join(self.addresses.iter().filter(|a| a.kind == kind).map(|a| &a.address), ","));
+        match field {
+            Field::Cloud => Some(self.cloud.to_owned()),
+            Field::InstanceId => self.instance_id.clone(),
+            Field::ProviderId => self.provider_id.clone(),
+            Field::Name => self.name.clone(),
+            Field::Hostname => self.hostname.clone(),
+            Field::NodeName => self.node_name.clone(),
+            Field::Region => self.region.clone(),
+            Field::Zone => self.zone.clone(),
+            Field::InstanceType => self.instance_type.clone(),
+            Field::HostId => self.host_id.clone(),
+            Field::ProjectId => self.project_id.clone(),
+            Field::NodeIp => list(join(&self.node_ips, ",")),
+            Field::InternalIp => of_kind(AddressType::InternalIp),
+            Field::ExternalIp => of_kind(AddressType::ExternalIp),
+        }
+    }
+
+    pub fn source_of(&self, field: Field) -> Option<SourceName> {
+        self.sources.get(field.source_key()?).copied()
+    }
+}

@@ -1,0 +1,203 @@
+//! Node labels: which are wanted, and what Kubernetes and the kubelet accept.
+
+use std::collections::BTreeMap;
+
+use super::{Known, LabelStanding, NodeOptions, Resolved, text::excerpt};
+
+pub const CLOUD: &str = "nodemeta/cloud";
+pub const HOST_ID: &str = "nodemeta/host-id";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
+
+const LONGEST_VALUE: usize = 63;
+const LONGEST_DNS_NAME: usize = 253;
+
+fn is_legal(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
+}
+
+/// Turns each run of other characters into one hyphen, cuts to `longest`, then trims the ends.
+fn clean(raw: &str, legal: fn(char) -> bool, longest: usize) -> String {
+    let mut cleaned = String::new();
+    let mut in_run = false;
+    for c in raw.chars() {
+        if legal(c) || !in_run {
+            cleaned.push(if legal(c) { c } else { '-' });
+        }
+        in_run = !legal(c);
+    }
+    cleaned.truncate(longest);
+    cleaned.trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
+}
+
+/// A legal label value; a legal one is unchanged. It may be empty.
+pub fn clean_value(raw: &str) -> String {
+    clean(raw, is_legal, LONGEST_VALUE)
+}
+
+/// `name` as a legal Node name. It may be empty.
+pub fn clean_node_name(name: &str) -> String {
+    let legal = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    let parts = name.split('.').map(|part| clean(part, legal, LONGEST_DNS_NAME)).filter(|part| !part.is_empty());
+    clean(&parts.collect::<Vec<_>>().join(".").to_ascii_lowercase(), is_legal, LONGEST_DNS_NAME)
+}
+
+/// The label for a tag that the operator gave no label of its own.
+pub fn key_for_tag(tag: &str) -> String {
+    format!("tag.nodemeta/{}", clean_value(tag))
+}
+
+/// Why the kubelet would refuse to start with this key in `--node-labels`.
+pub fn key_refusal(key: &str) -> Option<&'static str> {
+    const RESERVED_BUT_ALLOWED: [&str; 10] = [
+        REGION,
+        ZONE,
+        BETA_REGION,
+        BETA_ZONE,
+        BETA_INSTANCE_TYPE,
+        "kubernetes.io/hostname",
+        "kubernetes.io/os",
+        "kubernetes.io/arch",
+        "beta.kubernetes.io/os",
+        "beta.kubernetes.io/arch",
+    ];
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    if name.is_empty() || clean_value(name) != name || prefix.is_some_and(|p| p.is_empty() || clean_node_name(p) != p) {
+        return Some("it is not a legal label key");
+    }
+    let under = |domain: &str| {
+        prefix.and_then(|p| p.strip_suffix(domain)).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
+    let allowed = under("node.kubernetes.io") || under("kubelet.kubernetes.io") || RESERVED_BUT_ALLOWED.contains(&key);
+    ((under("kubernetes.io") || under("k8s.io")) && !allowed)
+        .then_some("a kubelet may not set it, and would refuse to start; set it with kubectl, or use another prefix")
+}
+
+/// One label that the settings ask for.
+struct Wanted<'a> {
+    key: &'a str,
+    value: Known<String>,
+    from_snapshot: bool,
+}
+
+fn wanted<'a>(resolved: &Resolved, cloud: &str, options: &'a NodeOptions) -> Vec<Wanted<'a>> {
+    let facts = &resolved.facts;
+    let is_snapshot = |field: &str| resolved.sources.get(field).is_some_and(|source| source.is_snapshot());
+    let fixed = |key, value: &str| Wanted { key, value: Known::Value(value.to_owned()), from_snapshot: false };
+    let fact =
+        |key, value: &Known<String>, field| Wanted { key, value: value.clone(), from_snapshot: is_snapshot(field) };
+
+    let mut all = vec![fixed(CLOUD, cloud)];
+    for (key, beta_key, value, field) in [
+        (REGION, BETA_REGION, &facts.region, "region"),
+        (ZONE, BETA_ZONE, &facts.zone, "zone"),
+        (INSTANCE_TYPE, BETA_INSTANCE_TYPE, &facts.instance_type, "instanceType"),
+    ] {
+        all.push(fact(key, value, field));
+        if options.beta_labels && !options.skip_labels.iter().any(|skipped| skipped == key) {
+            all.push(fact(beta_key, value, field));
+        }
+    }
+    if options.host_label {
+        all.push(fact(HOST_ID, &facts.host_id, "hostId"));
+    }
+    for tag_label in &options.tag_labels {
+        let in_metadata = facts.metadata.value().is_some_and(|metadata| metadata.contains_key(&tag_label.tag));
+        let field = if in_metadata || facts.tags.is_unknown() { "metadata" } else { "tags" };
+        let value = match facts.tag(&tag_label.tag) {
+            Some(value) => Known::Value(value.clone()),
+            None if resolved.outage || !resolved.sources.contains_key(field) => Known::Unknown,
+            None => Known::Nothing,
+        };
+        all.push(fact(&tag_label.label, &value, field));
+    }
+    all.extend(options.labels.iter().map(|(key, value)| fixed(key, value)));
+    all
+}
+
+/// Every label that leaves nodemeta passes through here.
+pub(super) fn build(
+    resolved: &Resolved,
+    cloud: &str,
+    options: &NodeOptions,
+    warnings: &mut Vec<String>,
+) -> (BTreeMap<String, String>, LabelStanding) {
+    let (mut labels, mut standing) = (BTreeMap::new(), LabelStanding::default());
+    for Wanted { key, value, from_snapshot } in wanted(resolved, cloud, options) {
+        if options.skip_labels.iter().any(|skipped| skipped == key) {
+            continue;
+        }
+        if let Some(why) = key_refusal(key) {
+            warnings.push(format!("the label {} is left out: {why}", excerpt(key)));
+            continue;
+        }
+        let Known::Value(raw) = value else {
+            if value.is_unknown() || from_snapshot {
+                standing.undecided.insert(key.to_owned());
+            }
+            continue;
+        };
+        let cleaned = clean_value(&raw);
+        if cleaned.is_empty() && !raw.is_empty() {
+            warnings.push(format!(
+                "the label {key} is left out: \"{}\" has no character that a label may hold",
+                excerpt(&raw)
+            ));
+            continue;
+        }
+        labels.insert(key.to_owned(), cleaned);
+        standing.fill_only.remove(key);
+        standing.fill_only.extend(from_snapshot.then(|| key.to_owned()));
+    }
+    standing.undecided.retain(|key| !labels.contains_key(key));
+    (labels, standing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_cleaned_no_more_than_needed() {
+        let long = format!("{} b", "a".repeat(62));
+        for (raw, cleaned) in [
+            ("Rack Row 2", "Rack-Row-2"),
+            ("Dev-Internal_1.a", "Dev-Internal_1.a"),
+            ("Basic Plan (8 GB / 4 CPU)", "Basic-Plan-8-GB-4-CPU"),
+            ("a - b", "a---b"),
+            ("_x.", "x"),
+            ("华东", ""),
+            (&long, &long[..62]),
+        ] {
+            assert_eq!(clean_value(raw), cleaned);
+        }
+    }
+
+    #[test]
+    fn node_names_are_dns_names() {
+        assert_eq!(clean_node_name("Prod_Worker 1.-Example..org."), "prod-worker-1.example.org");
+    }
+
+    #[test]
+    fn keys_follow_the_kubelets_rules() {
+        for key in ["pool", "example.org/pool", "x.node.kubernetes.io/a", "notkubernetes.io/a", ZONE, BETA_ZONE] {
+            assert_eq!(key_refusal(key), None, "{key}");
+        }
+        for key in [
+            "node-role.kubernetes.io/worker",
+            "k8s.io/a",
+            "xnode.kubernetes.io/a",
+            "Example.org/a",
+            "a/b/c",
+            "/a",
+            "a b",
+            "",
+        ] {
+            assert!(key_refusal(key).is_some(), "{key}");
+        }
+    }
+}

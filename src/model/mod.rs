@@ -1,0 +1,28 @@
+//! Plain data and pure rules. Nothing here reads, waits or names a cloud.
+
+mod addresses;
+mod facts;
+mod field;
+mod id;
+mod identity;
+mod interfaces;
+pub mod labels;
+mod node_ip;
+mod options;
+mod project;
+mod provider_id;
+mod report;
+mod resolve;
+pub mod text;
+
+pub use addresses::{AddressRules, AddressType, NodeAddress};
+pub use facts::{Facts, InstanceState, Known, Nic, Resources};
+pub use field::Field;
+pub use id::{parse_uuid, same_uuid};
+pub use identity::{Identity, LabelStanding};
+pub use interfaces::{DefaultRoute, Interface, Interfaces, LocalAddress, Mac};
+pub use options::{Conventions, Family, IpFamily, NodeIpSource, NodeOptions, Publish, TagLabel};
+pub use project::project;
+pub use provider_id::ProviderIdFormat;
+pub use report::{Answer, Failure, Report, SourceName, Trust};
+pub use resolve::{Conflict, Resolved, resolve};

@@ -1,0 +1,95 @@
+//! Text from outside, made safe to print.
+
+use std::borrow::Cow;
+
+/// Whether `c` could end a line, drive a terminal or reorder what it shows.
+pub fn is_hazard(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `text` on one line, with each hazard spelled as an escape such as `\n`.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_hazard) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_hazard(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe.into()
+}
+
+/// The start of a text of any length, for quoting in a message.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 200;
+    match text.char_indices().nth(LONGEST) {
+        Some((cut, _)) => format!("{}…", printable(&text[..cut])),
+        None => printable(text).into_owned(),
+    }
+}
+
+/// `a, b, c`
+pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// The choice that `typed` is most likely a slip for.
+pub fn closest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    choices
+        .into_iter()
+        .map(|choice| (strsim::damerau_levenshtein(typed, choice), choice))
+        .filter(|(distance, choice)| *distance <= (choice.len() / 3).max(1))
+        .min()
+        .map(|(_, choice)| choice)
+}
+
+/// Whether `text` matches `pattern`, in which `*` is any run of characters and `?` any one.
+pub fn matches_glob(pattern: &str, text: &str) -> bool {
+    let (pattern, text): (Vec<char>, Vec<char>) = (pattern.chars().collect(), text.chars().collect());
+    let (mut p, mut t, mut last_star) = (0, 0, None);
+    while t < text.len() {
+        match pattern.get(p) {
+            Some('*') => {
+                p += 1;
+                last_star = Some((p, t));
+            }
+            Some(&c) if c == '?' || c == text[t] => (p, t) = (p + 1, t + 1),
+            _ => {
+                let Some((after_star, swallowed)) = last_star else { return false };
+                (p, t) = (after_star, swallowed + 1);
+                last_star = Some((p, t));
+            }
+        }
+    }
+    pattern[p..].iter().all(|c| *c == '*')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hazards_are_spelled_out() {
+        assert_eq!(printable("华东 1"), "华东 1");
+        assert_eq!(printable("a\nb\u{1b}[2J\u{9b}\u{202e}"), r"a\nb\u{1b}[2J\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn globs_match_the_whole_name() {
+        assert!(matches_glob("worker-1", "worker-1"));
+        assert!(!matches_glob("worker-1", "worker-10"));
+        assert!(matches_glob("w*r-?0*", "worker-10"));
+        assert!(!matches_glob("*-2", "worker-21"));
+    }
+
+    #[test]
+    fn only_near_misses_are_suggested() {
+        assert_eq!(closest("zoen", ["zone", "region"]), Some("zone"));
+        assert_eq!(closest("colour", ["zone", "region"]), None);
+    }
+}
