@@ -2,4 +2,5 @@
 //!
 //! This library serves the binary and its tests. It is not a public API, and may change in any release.
 
+pub mod config;
 pub mod model;

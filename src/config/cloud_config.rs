@@ -1,0 +1,171 @@
+//! The file that a cloud's Kubernetes provider already uses.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{ConfigError, gcfg, parse_duration, typed_text, yaml};
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub section: String,
+    pub key: String,
+    /// `None` for a key that stands alone.
+    pub value: Option<String>,
+    /// 0 when not known.
+    pub line: usize,
+    #[serde(skip)]
+    pub cut_by_comment: bool,
+}
+
+impl Entry {
+    /// `name` is `section.key`, in lower case.
+    fn is(&self, name: &str) -> bool {
+        name.split_once('.') == Some((&self.section, &self.key))
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{} on line {}", self.section, self.key, self.line)
+    }
+}
+
+/// Keys are named `section.key`, in lower case. A YAML file's top-level keys count as the section `global`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CloudConfig {
+    /// Empty when there is no file.
+    pub path: String,
+    pub is_yaml: bool,
+    entries: Vec<Entry>,
+}
+
+impl CloudConfig {
+    pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
+        let parse = || {
+            let text = typed_text(bytes)?;
+            let is_yaml = looks_like_yaml(text);
+            let entries = if is_yaml { yaml_entries(text)? } else { gcfg::parse(text)? };
+            Ok(Self { path: path.to_owned(), is_yaml, entries })
+        };
+        parse().map_err(|why: String| ConfigError(format!("{path}: {why}")))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry.is(name))
+    }
+
+    /// The last value given, unless it is empty.
+    pub fn string(&self, name: &str) -> Result<Option<String>, ConfigError> {
+        let mut last = None;
+        for entry in self.entries.iter().filter(|entry| entry.is(name)) {
+            last = Some(entry.value.as_ref().ok_or_else(|| self.error_at(entry, "it needs = and a value"))?);
+        }
+        Ok(last.filter(|value| !value.is_empty()).cloned())
+    }
+
+    /// Each value given since the key last stood alone.
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let values: Vec<_> =
+            self.entries.iter().filter(|entry| entry.is(name)).map(|entry| entry.value.clone()).collect();
+        values.rsplit(Option::is_none).next().unwrap_or_default().iter().flatten().cloned().collect()
+    }
+
+    pub fn boolean(&self, name: &str) -> Result<bool, ConfigError> {
+        self.entries.iter().filter(|entry| entry.is(name)).try_fold(false, |_, entry| {
+            entry
+                .value
+                .as_deref()
+                .map_or(Ok(true), super::layers::parse_switch)
+                .map_err(|why| self.error_at(entry, &why))
+        })
+    }
+
+    pub fn duration(&self, name: &str) -> Result<Option<Duration>, ConfigError> {
+        let given = self.string(name)?.or(self.has(name).then(String::new));
+        given.map(|text| parse_duration(&text).map_err(|why| self.error(name, &why))).transpose()
+    }
+
+    /// An error that points at the key's last line.
+    pub fn error(&self, name: &str, why: &str) -> ConfigError {
+        match self.entries.iter().rfind(|entry| entry.is(name)) {
+            Some(entry) => self.error_at(entry, why),
+            None if self.path.is_empty() => ConfigError(why.to_owned()),
+            None => ConfigError(format!("{}: {why}", self.path)),
+        }
+    }
+
+    fn error_at(&self, entry: &Entry, why: &str) -> ConfigError {
+        let line = if entry.line == 0 { String::new() } else { format!(" line {}:", entry.line) };
+        ConfigError(format!("{}:{line} {}: {why}", self.path, entry.key))
+    }
+
+    /// One warning for each value that a `#` or `;` seems to have cut short.
+    pub fn warnings(&self) -> Vec<String> {
+        let advice =
+            "the value ends at # or ;, which starts a comment; if that is part of the value, put it in double quotes";
+        self.entries.iter().filter(|entry| entry.cut_by_comment).map(|entry| self.error_at(entry, advice).0).collect()
+    }
+
+    /// A copy with the `public` keys, and the `marks` without their values.
+    pub fn without_secrets(&self, public: &[&str], marks: &[&str]) -> Self {
+        let among = |names: &[&str], entry: &Entry| names.iter().any(|name| entry.is(name));
+        let keep = |entry: &Entry| match (among(public, entry), among(marks, entry)) {
+            (true, _) => Some(entry.clone()),
+            (_, true) => Some(Entry { value: Some(String::new()), ..entry.clone() }),
+            _ => None,
+        };
+        Self { entries: self.entries.iter().filter_map(keep).collect(), ..self.clone() }
+    }
+}
+
+fn looks_like_yaml(text: &str) -> bool {
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(['#', ';']));
+    first.is_some_and(|line| {
+        line.starts_with("---") || line.split(['=', '[']).next().is_some_and(|start| start.contains([':', '{']))
+    })
+}
+
+fn yaml_entries(text: &str) -> Result<Vec<Entry>, String> {
+    let keys: Option<BTreeMap<String, Value>> = yaml::parse(text)?;
+    let entry = |(key, value): (String, Value)| {
+        let value = match value {
+            Value::String(text) => text,
+            Value::Bool(_) | Value::Number(_) => value.to_string(),
+            _ => String::new(),
+        };
+        Entry { section: "global".into(), key: key.to_lowercase(), value: Some(value), ..Entry::default() }
+    };
+    Ok(keys.into_iter().flatten().map(entry).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(text: &str) -> CloudConfig {
+        CloudConfig::parse("cloud.conf", format!("\u{feff}[S]\n{text}").as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn repeated_and_bare_keys_follow_their_type() {
+        assert_eq!(config("k=a\nk=b").string("s.k"), Ok(Some("b".into())));
+        assert!(config("k").string("s.k").unwrap_err().0.contains("line 2"));
+        assert_eq!(config("k=x\nk\nk=a,b\nk=").list("s.k"), ["a,b", ""]);
+        assert_eq!(config("k=OFF\nk").boolean("s.k"), Ok(true));
+        assert!(config("k=").boolean("s.k").is_err() && config("k=t").boolean("s.k").is_err());
+    }
+
+    #[test]
+    fn a_cut_value_is_warned_about_without_being_shown() {
+        let warnings = config("a = b # note\npassword = CANARY#1\nc = \"d\";note").warnings();
+        assert!(
+            matches!(&warnings[..], [only] if only.contains("line 3: password") && !only.contains("CANARY")),
+            "{warnings:?}"
+        );
+    }
+}

@@ -1,0 +1,115 @@
+//! Settings as they were given, before they are checked.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use super::ConfigError;
+use super::catalog::{self, Kind, SETTINGS, Setting};
+use crate::model::text::{closest, excerpt};
+
+/// One occurrence of a setting.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Given {
+    pub value: String,
+    /// Such as `--zone`, `NODEMETA_ZONE` or a file's line.
+    pub origin: String,
+}
+
+/// The settings from one place, or from several laid over each other.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Layer(BTreeMap<&'static str, Vec<Given>>);
+
+impl Layer {
+    pub fn add(&mut self, setting: &Setting, value: &str, origin: String) {
+        self.0.entry(setting.name).or_default().push(Given { value: value.to_owned(), origin });
+    }
+
+    /// Empty variables count as unset. Returns a warning for each that looks like a mistyped setting.
+    pub fn from_environment(
+        variables: impl Iterator<Item = (OsString, OsString)>,
+    ) -> Result<(Self, Vec<String>), ConfigError> {
+        let (mut layer, mut warnings) = (Self::default(), Vec::new());
+        for (variable, value) in variables {
+            let variable = variable.to_string_lossy();
+            let Some(name) = variable.strip_prefix("NODEMETA_").filter(|_| !value.is_empty()) else { continue };
+            let name = name.to_ascii_lowercase().replace('_', "-");
+            if let Some(setting) = catalog::find(&name) {
+                let value = value.to_str().ok_or_else(|| ConfigError(format!("{variable} is not UTF-8")))?;
+                layer.add(setting, value, variable.to_string());
+            } else if let Some(meant) =
+                closest(&name, SETTINGS.iter().map(|s| s.name)).and_then(catalog::find).filter(|_| !is_output(&name))
+            {
+                warnings.push(format!("{} is not a setting; did you mean {}?", excerpt(&variable), meant.variable()));
+            }
+        }
+        Ok((layer, warnings))
+    }
+
+    /// This layer, with `lower` supplying each setting that it lacks.
+    pub fn over(mut self, lower: Self) -> Self {
+        for (name, given) in lower.0 {
+            self.0.entry(name).or_insert(given);
+        }
+        self
+    }
+
+    /// Each setting with its values: all of a list's, else the last.
+    pub fn values(&self) -> impl Iterator<Item = (&'static Setting, Vec<&str>)> {
+        SETTINGS.iter().filter_map(|setting| {
+            let given = self.0.get(setting.name)?;
+            let from = if matches!(setting.kind, Kind::List(_)) { 0 } else { given.len().saturating_sub(1) };
+            Some((setting, given[from..].iter().map(|given| given.value.as_str()).collect()))
+        })
+    }
+
+    fn given_or_default(&self, name: &str) -> Vec<Given> {
+        let default =
+            || vec![Given { value: catalog::find(name).map_or("", |s| s.default).to_owned(), origin: name.to_owned() }];
+        self.0.get(name).cloned().unwrap_or_else(default)
+    }
+
+    /// The last value. An empty one stands for the default.
+    pub fn one<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, ConfigError> {
+        let last = |layer: &Self| layer.given_or_default(name).pop().filter(|given| !given.value.trim().is_empty());
+        last(self)
+            .or_else(|| last(&Self::default()))
+            .map(|given| checked(&given, given.value.trim(), &parse))
+            .transpose()
+    }
+
+    pub fn list<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, ConfigError> {
+        let all = self.given_or_default(name);
+        let items = all.iter().flat_map(|given| given.value.split(',').map(move |item| (given, item.trim())));
+        items.filter(|(_, item)| !item.is_empty()).map(|(given, item)| checked(given, item, &parse)).collect()
+    }
+
+    pub fn switch(&self, name: &str) -> Result<bool, ConfigError> {
+        Ok(self.one(name, parse_switch)?.unwrap_or(false))
+    }
+
+    /// Where the setting was last given, for an error about it.
+    pub fn origin(&self, name: &str) -> String {
+        self.given_or_default(name).pop().map(|given| given.origin).unwrap_or_default()
+    }
+}
+
+/// Variables that nodemeta itself prints, and that are close to a setting's name.
+fn is_output(name: &str) -> bool {
+    crate::model::Field::from_name(name).is_some()
+}
+
+fn checked<T>(given: &Given, value: &str, parse: &impl Fn(&str) -> Result<T, String>) -> Result<T, ConfigError> {
+    parse(value).map_err(|why| {
+        // A URL may hold a password.
+        let shown = if value.contains('@') { String::new() } else { format!(" \"{}\"", excerpt(value)) };
+        ConfigError(format!("{}: bad value{shown}: {why}", given.origin))
+    })
+}
+
+pub(super) fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("write true or false".into()),
+    }
+}

@@ -1,0 +1,247 @@
+//! The settings, checked and typed.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use tracing::level_filters::LevelFilter;
+use url::Url;
+
+use super::{ConfigError, Layer, parse_duration};
+use crate::model::text::{closest, join};
+use crate::model::{Family, Field, IpFamily, NodeIpSource, NodeOptions, ProviderIdFormat, Publish, TagLabel, labels};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ApiMode {
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    K3s,
+    Rke2,
+}
+
+impl Target {
+    pub fn name(self) -> &'static str {
+        if self == Self::K3s { "k3s" } else { "rke2" }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LogFormat {
+    Auto,
+    Text,
+    Json,
+    Journald,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeSync {
+    /// `initialize-node` implies it.
+    pub enabled: bool,
+    pub initialize: bool,
+    pub overwrite_labels: bool,
+    pub node_name: Option<String>,
+    pub kubeconfig: Option<PathBuf>,
+    pub api_server: Option<Url>,
+}
+
+/// Paths are `None` where the default applies, since only defaults lie under the root.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub provider: Option<String>,
+    pub offline: bool,
+    pub metadata_url: Option<Url>,
+    pub config_drive: Option<PathBuf>,
+    pub cloud_config: Option<PathBuf>,
+    pub api: ApiMode,
+    pub timeout: Duration,
+    pub live_wait: Duration,
+    /// With the fields that `provider-id-format` uses.
+    pub require: Vec<Field>,
+    pub instance_id: Option<String>,
+    pub region: Option<String>,
+    pub zone: Option<String>,
+    pub instance_type: Option<String>,
+    pub publish: Publish,
+    pub node: NodeOptions,
+    pub output_dir: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    pub target: Option<Target>,
+    pub refresh: Duration,
+    pub sync: NodeSync,
+    pub dry_run: bool,
+    pub listen: Option<SocketAddr>,
+    pub log: Option<LevelFilter>,
+    pub log_format: LogFormat,
+}
+
+impl Settings {
+    /// `clouds` are the names that `provider` may take.
+    pub fn from_layer(given: &Layer, clouds: &[&str]) -> Result<Self, ConfigError> {
+        let text = |name| given.one(name, |value| Ok(value.to_owned()));
+        let path = |name| given.one(name, |value| Ok(PathBuf::from(value)));
+        let positive = |name| given.one(name, positive_duration).map(Option::unwrap_or_default);
+        let node = node_options(given)?;
+        let mut require = given.list("require", choice(&Field::ALL.map(|field| (field.name(), field))))?;
+        require.extend(node.provider_id_format.iter().flat_map(ProviderIdFormat::fields));
+        require.sort();
+        require.dedup();
+        let publish =
+            given.list("publish", choice(&["labels", "node-ip", "provider-id", "none"].map(|what| (what, what))))?;
+        let clouds: Vec<_> = clouds.iter().map(|name| (*name, *name)).collect();
+        let initialize = given.switch("initialize-node")?;
+        Ok(Self {
+            provider: given.one("provider", choice(&clouds))?.map(str::to_owned),
+            offline: given.switch("offline")?,
+            metadata_url: given.one("metadata-url", |value| url(value, &["http"]))?,
+            config_drive: path("config-drive")?,
+            cloud_config: path("cloud-config")?,
+            api: given.one("api", choice(&API_MODES))?.unwrap_or(ApiMode::Auto),
+            timeout: positive("timeout")?,
+            live_wait: given.one("live-wait", parse_duration)?.unwrap_or_default(),
+            require,
+            instance_id: text("instance-id")?,
+            region: text("region")?,
+            zone: text("zone")?,
+            instance_type: text("instance-type")?,
+            publish: Publish {
+                labels: publish.contains(&"labels"),
+                node_ip: publish.contains(&"node-ip"),
+                provider_id: publish.contains(&"provider-id"),
+            },
+            node,
+            output_dir: path("output-dir")?,
+            state_dir: path("state-dir")?,
+            target: given.one("target", choice(&[Target::K3s, Target::Rke2].map(|target| (target.name(), target))))?,
+            refresh: positive("refresh")?,
+            sync: NodeSync {
+                enabled: given.switch("sync-node")? || initialize,
+                initialize,
+                overwrite_labels: given.switch("overwrite-labels")?,
+                node_name: given.one("node-name", node_name)?,
+                kubeconfig: path("kubeconfig")?,
+                api_server: given.one("kube-api-server", |value| url(value, &["https", "http"]))?,
+            },
+            dry_run: given.switch("dry-run")?,
+            listen: given.one("listen", listen_address)?,
+            log: given.one("log", choice(&LOG_LEVELS))?,
+            log_format: given.one("log-format", choice(&LOG_FORMATS))?.unwrap_or(LogFormat::Auto),
+        })
+    }
+}
+
+const API_MODES: [(&str, ApiMode); 3] =
+    [("auto", ApiMode::Auto), ("always", ApiMode::Always), ("never", ApiMode::Never)];
+const LOG_FORMATS: [(&str, LogFormat); 4] = [
+    ("auto", LogFormat::Auto),
+    ("text", LogFormat::Text),
+    ("json", LogFormat::Json),
+    ("journald", LogFormat::Journald),
+];
+const LOG_LEVELS: [(&str, LevelFilter); 5] = [
+    ("error", LevelFilter::ERROR),
+    ("warn", LevelFilter::WARN),
+    ("info", LevelFilter::INFO),
+    ("debug", LevelFilter::DEBUG),
+    ("trace", LevelFilter::TRACE),
+];
+
+fn node_options(given: &Layer) -> Result<NodeOptions, ConfigError> {
+    let families =
+        given.list("ip-family", choice(&[("auto", None), ("ipv4", Some(Family::V4)), ("ipv6", Some(Family::V6))]))?;
+    let ip_family = match families[..] {
+        [] | [None] => IpFamily::Auto,
+        [Some(only)] => IpFamily::Each(vec![only]),
+        [Some(first), Some(second)] if first != second => IpFamily::Each(vec![first, second]),
+        _ => return Err(ConfigError(format!("{}: give auto, or each family at most once", given.origin("ip-family")))),
+    };
+    Ok(NodeOptions {
+        provider_id_format: given.one("provider-id-format", ProviderIdFormat::parse)?,
+        labels: given.list("label", fixed_label)?,
+        tag_labels: given.list("label-from-tag", tag_label)?,
+        host_label: given.switch("host-label")?,
+        beta_labels: given.switch("beta-labels")?,
+        skip_labels: given.list("skip-label", |key| Ok(key.to_owned()))?,
+        node_ip_from: given.list("node-ip-from", node_ip_source)?,
+        exclude_addresses: given.list("exclude-address", cidr)?,
+        ip_family,
+    })
+}
+
+/// Reads one of `choices`, in any letter case.
+fn choice<'a, T: Copy>(choices: &'a [(&str, T)]) -> impl Fn(&str) -> Result<T, String> + 'a {
+    move |typed| {
+        let (typed, names) = (typed.to_ascii_lowercase(), choices.iter().map(|(name, _)| *name));
+        choices.iter().find(|(name, _)| *name == typed).map(|(_, value)| *value).ok_or_else(|| {
+            let hint =
+                closest(&typed, names.clone()).map(|meant| format!("did you mean {meant}? ")).unwrap_or_default();
+            format!("{hint}the choices are {}", join(names, ", "))
+        })
+    }
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    parse_duration(text)
+        .and_then(|duration| if duration.is_zero() { Err("it must be above zero".into()) } else { Ok(duration) })
+}
+
+fn url(text: &str, schemes: &[&str]) -> Result<Url, String> {
+    let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()) && url.has_host());
+    let url = url.ok_or_else(|| format!("write a URL such as {}://HOST:PORT", schemes[0]))?;
+    if url.username().is_empty() && url.password().is_none() && url.query().is_none() {
+        Ok(url)
+    } else {
+        Err("the URL must have no user, password or query".into())
+    }
+}
+
+fn cidr(text: &str) -> Result<IpNet, String> {
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "write an address, or a CIDR such as 10.0.0.0/8".into())
+}
+
+fn node_ip_source(text: &str) -> Result<NodeIpSource, String> {
+    let meant_as_cidr = text
+        .split_once('/')
+        .is_some_and(|(address, _)| address.chars().all(|c| c.is_ascii_digit() || c == '.') || address.contains("::"));
+    cidr(text)
+        .map(NodeIpSource::Cidr)
+        .or_else(|why| if meant_as_cidr { Err(why) } else { Ok(NodeIpSource::Name(text.to_owned())) })
+}
+
+fn fixed_label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn tag_label(text: &str) -> Result<TagLabel, String> {
+    let (tag, label) = text.rsplit_once('=').map_or((text, None), |(tag, label)| (tag.trim(), Some(label.trim())));
+    if tag.is_empty() || label == Some("") {
+        return Err("write KEY or KEY=LABEL".into());
+    }
+    Ok(TagLabel { tag: tag.to_owned(), label: label.map_or_else(|| labels::key_for_tag(tag), str::to_owned) })
+}
+
+fn node_name(text: &str) -> Result<String, String> {
+    let name = text.to_ascii_lowercase();
+    if labels::clean_node_name(&name) == name {
+        Ok(name)
+    } else {
+        Err("a Node's name has only letters, digits, hyphens and dots".into())
+    }
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let spelled_out = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    spelled_out.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:9847".into())
+}
