@@ -1,0 +1,288 @@
+//! HTTP and TLS to a cloud's API. No failure from here holds a query string or a secret.
+
+use std::error::Error;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Certificate, Client, Identity, Method, StatusCode, redirect};
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
+use serde::de::DeserializeOwned;
+use url::{Position, Url};
+
+use super::{World, cooldown, files::too_large, lock};
+use crate::model::Failure;
+use crate::model::text::excerpt;
+
+pub(super) const AGENT: &str = concat!("nodemeta/", env!("CARGO_PKG_VERSION"));
+const REPLY_LIMIT: u64 = 16 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Beyond this, the clock is named as a likely cause of a refusal.
+const TOLERATED_SKEW: Duration = Duration::from_secs(120);
+/// The credentials, and room for tokens as they are renewed.
+const MOST_SECRETS: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Tls {
+    /// PEM certificates that replace the system's roots.
+    pub ca: Option<Vec<u8>>,
+    /// A client certificate and its key, in PEM.
+    pub identity: Option<SecretSlice<u8>>,
+    pub insecure: bool,
+    /// What to do about an unknown issuer, as in "set ca-file in /etc/kubernetes/cloud.conf".
+    pub ca_advice: String,
+}
+
+/// Header values and the body are treated as secret.
+pub struct Request {
+    method: Method,
+    url: Url,
+    headers: Vec<(&'static str, String)>,
+    body: Option<String>,
+}
+
+impl Request {
+    pub fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, headers: Vec::new(), body: None }
+    }
+
+    pub fn post(url: Url, content_type: &str, body: String) -> Self {
+        Self { method: Method::POST, body: Some(body), ..Self::get(url) }.header("content-type", content_type)
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+}
+
+/// A reply of any status. Redirects are not followed, since they would carry a token elsewhere.
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    url: Url,
+}
+
+impl Reply {
+    /// The URL without its query, which may hold a key or a signature.
+    pub fn place(&self) -> String {
+        place(&self.url)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The failure gives only a position, since serde's own words can quote a value.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            let what = if self.body.trim_ascii_start().starts_with(b"<") {
+                "HTML or XML".into()
+            } else {
+                format!("unexpected content at line {}, column {}", error.line(), error.column())
+            };
+            Failure::retry(format!(
+                "{} answered {} with {what} in place of the API's JSON; check the URL and any proxy",
+                self.place(),
+                self.status
+            ))
+        })
+    }
+
+    fn clock_advice(&self) -> Option<String> {
+        let skew = SystemTime::now()
+            .duration_since(cooldown::server_time(&self.headers)?)
+            .unwrap_or_else(|behind| behind.duration());
+        (skew > TOLERATED_SKEW).then(|| {
+            format!(
+                "; this machine's clock is {} minutes off the server's, so check time synchronisation",
+                skew.as_secs() / 60
+            )
+        })
+    }
+}
+
+/// Honours the usual proxy variables.
+pub struct ApiClient {
+    world: Arc<World>,
+    tls: Tls,
+    request_timeout: Duration,
+    /// What to check when no connection can be made, as in "auth-url in /etc/kubernetes/cloud.conf".
+    url_setting: String,
+    /// Built on first use: loading the system's roots takes longer than a whole local run.
+    client: OnceLock<Client>,
+    secrets: Mutex<Vec<SecretString>>,
+}
+
+impl ApiClient {
+    pub fn new(world: Arc<World>, tls: Tls, request_timeout: Duration, url_setting: String) -> Self {
+        Self { world, tls, request_timeout, url_setting, client: OnceLock::new(), secrets: Mutex::default() }
+    }
+
+    /// Keeps `secret` out of messages, even if a server echoes it.
+    pub fn conceal(&self, secret: &str) {
+        let mut secrets = lock(&self.secrets);
+        if !secret.is_empty() && !secrets.iter().any(|known| known.expose_secret() == secret) {
+            if secrets.len() == MOST_SECRETS {
+                secrets.remove(MOST_SECRETS / 2);
+            }
+            secrets.push(secret.into());
+        }
+    }
+
+    /// A server's own words, safe to show.
+    pub fn quote(&self, words: &str) -> String {
+        excerpt(
+            &lock(&self.secrets)
+                .iter()
+                .fold(words.to_owned(), |words, secret| words.replace(secret.expose_secret(), "[secret]")),
+        )
+    }
+
+    /// Sends the request once.
+    pub async fn send(&self, request: Request) -> Result<Reply, Failure> {
+        let Request { method, url, headers, body } = request;
+        self.world.may_send()?;
+        self.world.cooldowns.check(&server(&url))?;
+        let mut builder = self.client(&url)?.request(method.clone(), url.clone()).timeout(self.request_timeout);
+        for (name, value) in headers {
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                Failure::Fatal(format!("the {name} header cannot carry a control character; check the credentials"))
+            })?;
+            value.set_sensitive(true);
+            builder = builder.header(name, value);
+        }
+        if let Some(body) = body {
+            builder = builder.body(body);
+        }
+        self.world.api_requests.fetch_add(1, Ordering::Relaxed);
+        let mut response = builder.send().await.map_err(|error| self.transport_failure(&url, error))?;
+        tracing::debug!("{method} {}: {}", place(&url), response.status());
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.transport_failure(&url, error))? {
+            if (body.len() + chunk.len()) as u64 > REPLY_LIMIT {
+                return Err(Failure::Fatal(format!("the reply of {}: {}", place(&url), too_large(REPLY_LIMIT))));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body, url })
+    }
+
+    /// The failure for a reply that is no answer: transient for 408, 429 and 5xx, else fatal with `advice`.
+    /// `words` are the server's own, if it gave any.
+    pub fn refusal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
+        if reply.status.is_server_error()
+            || matches!(reply.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+        {
+            self.busy(reply, words, None)
+        } else {
+            self.fatal(reply, words, advice)
+        }
+    }
+
+    /// A transient failure. Nothing is sent to that server until its `Retry-After`, else `wait`, has passed.
+    pub fn busy(&self, reply: &Reply, words: Option<&str>, wait: Option<Duration>) -> Failure {
+        self.world.cooldowns.busy(
+            &server(&reply.url),
+            self.answered(reply, words),
+            cooldown::retry_after(&reply.headers).or(wait),
+        )
+    }
+
+    pub fn fatal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
+        let advice = if reply.status.is_redirection() {
+            &format!("redirects are not followed, so check {}", self.url_setting)
+        } else {
+            advice
+        };
+        Failure::Fatal(format!("{}; {advice}{}", self.answered(reply, words), reply.clock_advice().unwrap_or_default()))
+    }
+
+    fn answered(&self, reply: &Reply, words: Option<&str>) -> String {
+        let words = words.map(|words| format!(" ({})", self.quote(words))).unwrap_or_default();
+        format!("{} answered {}{words}", reply.place(), reply.status.as_u16())
+    }
+
+    fn client(&self, url: &Url) -> Result<Client, Failure> {
+        if let Some(client) = self.client.get() {
+            return Ok(client.clone());
+        }
+        match self.build(true) {
+            Ok(client) => Ok(self.client.get_or_init(|| client).clone()),
+            // Plain HTTP works on a machine that has no CA bundle.
+            Err(_) if url.scheme() == "http" => self.build(false),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    fn build(&self, with_system_roots: bool) -> Result<Client, Failure> {
+        let Tls { ca, identity, insecure, ca_advice } = &self.tls;
+        let mut builder =
+            Client::builder().user_agent(AGENT).redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        if *insecure {
+            builder = builder.tls_danger_accept_invalid_certs(true).tls_certs_only([]);
+        } else if let Some(pem) = ca {
+            let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
+            builder = builder.tls_certs_only(
+                roots.ok_or_else(|| Failure::Fatal(format!("the CA file holds no PEM certificate; {ca_advice}")))?,
+            );
+        } else if !with_system_roots {
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some(pem) = identity {
+            let unusable = |_| {
+                Failure::Fatal(
+                    "the client certificate or its key is not usable; both must be PEM, and the key unencrypted".into(),
+                )
+            };
+            builder = builder.identity(Identity::from_pem(pem.expose_secret()).map_err(unusable)?);
+        }
+        builder
+            .build()
+            .map_err(|error| Failure::Fatal(format!("cannot set up TLS: {}; {ca_advice}", root_cause(&error))))
+    }
+
+    fn transport_failure(&self, url: &Url, error: reqwest::Error) -> Failure {
+        let (server, error) = (server(url), error.without_url());
+        let cause = self.quote(&root_cause(&error));
+        let mentions = |words: &[&str]| words.iter().any(|word| cause.to_ascii_lowercase().contains(word));
+        if mentions(&["certificate"]) {
+            let advice = if mentions(&["expired", "not valid yet", "notvalidyet"]) {
+                "check this machine's clock, and the certificate's dates".to_owned()
+            } else if mentions(&["not valid for name", "notvalidforname"]) {
+                format!("use a name that the certificate has in {}", self.url_setting)
+            } else if mentions(&["alert"]) {
+                "the server wants a client certificate that it trusts".to_owned()
+            } else {
+                self.tls.ca_advice.clone()
+            };
+            Failure::Fatal(format!("TLS to {server} failed: {cause}; {advice}"))
+        } else if error.is_timeout() {
+            Failure::retry(format!(
+                "{server} gave no answer in time; check {}, and any proxy or firewall",
+                self.url_setting
+            ))
+        } else if error.is_connect() {
+            Failure::retry(format!(
+                "cannot connect to {server}: {cause}; check {}, and any proxy or firewall",
+                self.url_setting
+            ))
+        } else {
+            Failure::retry(format!("the reply of {server} broke off: {cause}"))
+        }
+    }
+}
+
+fn server(url: &Url) -> String {
+    url[Position::BeforeHost..Position::AfterPort].to_owned()
+}
+
+fn place(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
+}
+
+pub(super) fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,84 @@
+//! ISO 9660 and FAT.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Seek};
+
+use hadris_iso::read::IsoImage;
+
+use super::FILE_LIMIT;
+use super::device::Device;
+use crate::world::files::{read_limited, too_large};
+
+const ISO_DESCRIPTOR: u64 = 16 * 2048;
+
+enum Format {
+    Iso,
+    Fat,
+}
+
+/// The format, and the volume's label.
+fn probe<R: Read + Seek>(device: &mut Device<R>) -> io::Result<(Format, String)> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches([' ', '\0']).to_owned();
+    let boot = device.bytes_at::<512>(0)?;
+    if boot[82..87] == *b"FAT32" {
+        return Ok((Format::Fat, text(&boot[71..82])));
+    } else if boot[54..57] == *b"FAT" {
+        return Ok((Format::Fat, text(&boot[43..54])));
+    }
+    match device.bytes_at::<72>(ISO_DESCRIPTOR)? {
+        descriptor if descriptor[1..6] == *b"CD001" => Ok((Format::Iso, text(&descriptor[40..]))),
+        _ => Err(io::Error::other("it is neither ISO 9660 nor FAT")),
+    }
+}
+
+pub(super) fn label(image: impl Read + Seek) -> Option<String> {
+    probe(&mut Device::new(image)).ok().map(|(_, label)| label)
+}
+
+/// Those of the `wanted` files that the image has, each whole.
+pub fn read_image(image: impl Read + Seek, wanted: &[String]) -> io::Result<BTreeMap<String, Vec<u8>>> {
+    let mut device = Device::new(image);
+    let (format, _) = probe(&mut device)?;
+    device.rewind()?;
+    let files = match format {
+        Format::Iso => read_iso(device, wanted),
+        Format::Fat => read_fat(device, wanted),
+    };
+    files.map_err(|error| io::Error::other(format!("the drive is damaged or cut short: {error}")))
+}
+
+fn read_iso<R: Read + Seek>(device: Device<R>, wanted: &[String]) -> io::Result<BTreeMap<String, Vec<u8>>> {
+    let foreign = |error: hadris_iso::Error| io::Error::other(error.to_string());
+    let image = IsoImage::open(device).map_err(foreign)?;
+    let mut files = BTreeMap::new();
+    for path in wanted {
+        let Some(entry) = image.find_path(path).map_err(foreign)?.filter(|entry| entry.is_file()) else { continue };
+        if entry.total_size() > FILE_LIMIT {
+            return Err(io::Error::other(format!("{path}: {}", too_large(FILE_LIMIT))));
+        }
+        files.insert(path.clone(), image.read_file(&entry).map_err(foreign)?);
+    }
+    Ok(files)
+}
+
+fn read_fat<R: Read + Seek>(device: Device<R>, wanted: &[String]) -> io::Result<BTreeMap<String, Vec<u8>>> {
+    let filesystem = fatfs::FileSystem::new(device, fatfs::FsOptions::new())?;
+    let mut files = BTreeMap::new();
+    for path in wanted {
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let folder = match filesystem.root_dir().open_dir(folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            folder => folder?,
+        };
+        let is_wanted = |entry: &fatfs::DirEntry<_>| entry.is_file() && entry.file_name().eq_ignore_ascii_case(name);
+        let Some(entry) = folder.iter().find(|entry| entry.as_ref().map_or(true, is_wanted)).transpose()? else {
+            continue;
+        };
+        let bytes = read_limited(entry.to_file(), FILE_LIMIT)?;
+        if bytes.len() as u64 != entry.len() {
+            return Err(io::Error::other(format!("{path} is shorter than its entry says")));
+        }
+        files.insert(path.clone(), bytes);
+    }
+    Ok(files)
+}
