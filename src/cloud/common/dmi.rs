@@ -1,0 +1,58 @@
+//! What the firmware says.
+
+use std::sync::Arc;
+
+use super::instant_source;
+use crate::cloud::Source;
+use crate::model::text::excerpt;
+use crate::model::{Facts, Failure, SourceName, parse_uuid};
+use crate::world::World;
+
+const FOLDER: &str = "/sys/class/dmi/id";
+
+/// The strings that can name a cloud. Each is empty when it cannot be read.
+#[derive(Debug, Clone, Default)]
+pub struct Dmi {
+    pub vendor: String,
+    pub product: String,
+    pub family: String,
+    pub asset_tag: String,
+}
+
+impl Dmi {
+    pub fn read(world: &World) -> Self {
+        let text = |name| world.text(&format!("{FOLDER}/{name}")).unwrap_or_default();
+        Self {
+            vendor: text("sys_vendor"),
+            product: text("product_name"),
+            family: text("product_family"),
+            asset_tag: text("chassis_asset_tag"),
+        }
+    }
+}
+
+/// `the product name is "…"`, if `value` is among `known`.
+pub fn mark(what: &str, value: &str, known: &[&str]) -> Option<String> {
+    known.contains(&value).then(|| format!("the {what} is \"{value}\""))
+}
+
+/// This machine's own UUID, which only root may read.
+pub fn machine_uuid(world: &World) -> Result<String, Failure> {
+    let path = format!("{FOLDER}/product_uuid");
+    let text = world.text(&path)?;
+    parse_uuid(&text)
+        .ok_or_else(|| Failure::Fatal(format!("{path} holds \"{}\", which is no machine's UUID", excerpt(&text))))
+}
+
+/// The firmware's UUID as the instance id, if `is_instance_id` accepts the product name.
+pub fn source(world: &Arc<World>, is_instance_id: fn(&str) -> bool) -> Arc<dyn Source> {
+    let world = world.clone();
+    instant_source(SourceName::Dmi, move || {
+        if !is_instance_id(&world.text(&format!("{FOLDER}/product_name")).unwrap_or_default()) {
+            return Err(Failure::Absent(
+                "the product name is not this cloud's, so the firmware's UUID may not be the instance id".into(),
+            ));
+        }
+        Ok(Facts::with_id(machine_uuid(&world)?).into())
+    })
+}

@@ -1,0 +1,162 @@
+//! All that is particular to a cloud. Each has a folder and a line in [`ALL`]; `common` holds the parts they share.
+
+pub mod cloudstack;
+pub mod common;
+pub mod openstack;
+pub mod ovirt;
+pub mod qingcloud;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::config::{CloudConfig, ConfigError, Settings};
+use crate::model::{Answer, Conventions, Facts, Failure, SourceName};
+use crate::world::drive::Drive;
+use crate::world::{Pace, World, read_given};
+use common::dmi::Dmi;
+
+pub static ALL: [&Cloud; 4] = [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD];
+
+/// The limit for a cloud config and each file that it names.
+pub const CONFIG_LIMIT: u64 = 1 << 20;
+
+pub fn names() -> Vec<&'static str> {
+    ALL.iter().map(|cloud| cloud.name).collect()
+}
+
+pub fn named(name: &str) -> Option<&'static Cloud> {
+    ALL.into_iter().find(|cloud| cloud.name == name)
+}
+
+pub struct Cloud {
+    pub name: &'static str,
+    pub marks: Marks,
+    pub config: ConfigFile,
+    /// An instance id in its canonical spelling, if the text has this cloud's shape.
+    pub parse_id: fn(&str) -> Option<String>,
+    /// What an id looks like, for messages.
+    pub id_shape: &'static str,
+    /// The instance that a provider ID names, in any form that this cloud's tools write.
+    pub parse_provider_id: fn(&str) -> Option<String>,
+    /// The sources that need no credentials. This only reads the config.
+    pub configure: fn(&Setup) -> Result<Provider, ConfigError>,
+    /// `None` without credentials. This sends nothing, and is called only when the API is needed.
+    pub api: Connect,
+    /// Where credentials are looked for, for messages.
+    pub credentials: &'static str,
+}
+
+pub type Connect = fn(&Setup) -> Result<Option<Box<dyn Api>>, ConfigError>;
+
+/// The traces that a cloud leaves on its machines.
+pub struct Marks {
+    /// All of them in a few words, for the message that no cloud was found.
+    pub summary: &'static str,
+    /// The firmware string that names this cloud, if one does.
+    pub firmware: fn(&Dmi) -> Option<String>,
+    pub drive_files: &'static [&'static str],
+    /// Whether this cloud, and no other, wrote the config drive.
+    pub wrote_drive: fn(&Drive) -> bool,
+    /// The same for a config drive's `meta_data.json`, as cloud-init copied it.
+    pub wrote_drive_copy: fn(&Value) -> bool,
+    /// cloud-init's datasource for this cloud alone, in lower case.
+    pub datasource: Option<&'static str>,
+    pub files: &'static [&'static str],
+}
+
+impl Marks {
+    pub const NONE: Self = Self {
+        summary: "",
+        firmware: |_| None,
+        drive_files: &[],
+        wrote_drive: |_| false,
+        wrote_drive_copy: |_| false,
+        datasource: None,
+        files: &[],
+    };
+}
+
+/// The config file of the cloud's Kubernetes provider. Keys are `section.key`, in lower case.
+pub struct ConfigFile {
+    /// Keys that only this cloud's file has.
+    pub marks: &'static [&'static str],
+    /// Keys that `configure` reads. A capture keeps these and no others, so none may be secret.
+    pub public: &'static [&'static str],
+    /// The default path of a YAML form, if there is one.
+    pub yaml_path: Option<&'static str>,
+}
+
+/// What a cloud is given to work with.
+#[derive(Clone)]
+pub struct Setup {
+    pub world: Arc<World>,
+    pub settings: Arc<Settings>,
+    pub config: CloudConfig,
+    /// Whether the API is asked about any instance, rather than to fill gaps about this one.
+    pub is_query: bool,
+}
+
+impl Setup {
+    /// Reads a file that the cloud config names. It lies under the root if the config does.
+    pub fn read_named(&self, path: &str) -> Result<Vec<u8>, Failure> {
+        match self.settings.cloud_config {
+            Some(_) => read_given(Path::new(path), CONFIG_LIMIT),
+            None => self.world.root.read(path, CONFIG_LIMIT),
+        }
+    }
+}
+
+pub struct Provider {
+    pub sources: Vec<Arc<dyn Source>>,
+    /// A region or zone in the cloud config.
+    pub overrides: Facts,
+    pub conventions: Conventions,
+    pub warnings: Vec<String>,
+}
+
+/// One attempt at a source.
+#[derive(Debug, Default)]
+pub struct Visit {
+    /// Counts discoveries, from 0. Attempts in one round may build on each other.
+    pub round: u64,
+    /// Whether this machine's addresses differ from the last round's.
+    pub addresses_changed: bool,
+    pub pace: Pace,
+    /// The id so far, and whether it is sure.
+    pub instance: Option<(String, bool)>,
+}
+
+/// Makes one attempt. Retries and deadlines belong to the caller.
+#[async_trait]
+pub trait Source: Send + Sync {
+    fn name(&self) -> SourceName;
+
+    async fn read(&self, visit: &Visit) -> Result<Answer, Failure>;
+
+    /// What an attempt that was given up had learnt by then.
+    fn so_far(&self, _visit: &Visit) -> Option<Answer> {
+        None
+    }
+}
+
+/// Read-only access to a cloud. Each call is one attempt, but for one new login when a token has expired.
+///
+/// The facts hold the id, and all tags and metadata. Deleted instances do not exist.
+#[async_trait]
+pub trait Api: Send + Sync {
+    /// `None` only when the cloud itself says that there is no such instance.
+    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure>;
+
+    /// One page of instances, from the start or from an earlier page's `next`. A `name` only narrows the
+    /// search: near misses may come too, and the caller compares it with each name, host name and id.
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure>;
+}
+
+#[derive(Debug, Default)]
+pub struct Page {
+    pub instances: Vec<Facts>,
+    pub next: Option<String>,
+}

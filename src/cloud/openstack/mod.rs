@@ -1,0 +1,66 @@
+//! OpenStack.
+
+mod config;
+mod local;
+mod metadata;
+mod service;
+
+use super::common::dmi::{self, mark};
+use super::common::drive_source::{META_DATA, meta_data};
+use super::common::last_part;
+use super::{Cloud, ConfigFile, Marks, Provider, Setup};
+use crate::config::ConfigError;
+use crate::model::{Conventions, Facts, Known, parse_uuid};
+
+const PRODUCTS: [&str; 2] = ["OpenStack Nova", "OpenStack Compute"];
+const ASSET_TAGS: [&str; 6] =
+    [PRODUCTS[0], PRODUCTS[1], "OpenTelekomCloud", "SAP CCloud VM", "HUAWEICLOUD", "Samsung Cloud Platform"];
+
+pub static CLOUD: Cloud = Cloud {
+    name: "openstack",
+    marks: Marks {
+        summary: "\"OpenStack Nova\" or a known asset tag in DMI, a config-2 drive made by Nova, cloud-init's datasource, auth-url in the cloud config",
+        firmware: |dmi| {
+            mark("product name", &dmi.product, &PRODUCTS).or_else(|| mark("asset tag", &dmi.asset_tag, &ASSET_TAGS))
+        },
+        drive_files: &[META_DATA, local::EC2_TREE],
+        wrote_drive: |drive| metadata::is_novas(&meta_data(drive)) || drive.file(local::EC2_TREE).is_some(),
+        wrote_drive_copy: metadata::is_novas,
+        datasource: Some("openstack"),
+        files: &[],
+    },
+    config: ConfigFile {
+        marks: &["global.auth-url", "global.use-clouds"],
+        public: config::PUBLIC_KEYS,
+        yaml_path: None,
+    },
+    parse_id: parse_uuid,
+    id_shape: "a UUID",
+    // OpenStack's controller also takes `/ID` alone.
+    parse_provider_id: |text| parse_uuid(last_part(text, &["openstack"]).or(text.strip_prefix('/'))?),
+    configure,
+    api: |_| Ok(None),
+    credentials: "[Global] in the cloud config, OS_* variables or clouds.yaml",
+};
+
+fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
+    let config = config::Config::read(&setup.config)?;
+    let mut sources = vec![dmi::source(&setup.world, |product| PRODUCTS.contains(&product)), local::cloud_init(setup)];
+    if config.use_drive || setup.settings.config_drive.is_some() {
+        sources.push(local::drive(setup));
+    }
+    if config.use_service || setup.settings.metadata_url.is_some() {
+        sources.push(service::source(setup));
+    }
+    Ok(Provider {
+        sources,
+        overrides: Facts { region: Known::text(config.region), ..Facts::default() },
+        conventions: Conventions {
+            cloud: CLOUD.name,
+            provider_id_format: "openstack:///{id}",
+            addresses: config.addresses,
+            ..Conventions::default()
+        },
+        warnings: config.warnings,
+    })
+}

@@ -1,0 +1,53 @@
+//! oVirt and Red Hat Virtualization. There is no metadata service, and the config drive's id and zone are false.
+
+use serde_json::Value;
+
+use super::common::cloud_init::Reader;
+use super::common::dmi::{self, mark};
+use super::common::document::{Lookup, Shape, document};
+use super::common::drive_source::{self, META_DATA, meta_data};
+use super::common::last_part;
+use super::{Cloud, ConfigFile, Marks, Provider, Setup};
+use crate::config::ConfigError;
+use crate::model::{Conventions, Facts, Known, parse_uuid};
+
+pub static CLOUD: Cloud = Cloud {
+    name: "ovirt",
+    marks: Marks {
+        summary: "oVirt or RHV in DMI, a config-2 drive made by its engine, [connection] in the cloud config",
+        // The vendor "Red Hat" proves nothing: plain KVM has it too.
+        firmware: |dmi| {
+            mark("vendor", &dmi.vendor, &["oVirt"])
+                .or_else(|| mark("product family", &dmi.family, &["oVirt", "RHV"]))
+                .or_else(|| mark("product name", &dmi.product, &["oVirt Node", "RHEV Hypervisor"]))
+        },
+        drive_files: &[META_DATA],
+        wrote_drive: |drive| is_the_engines(&meta_data(drive)),
+        wrote_drive_copy: is_the_engines,
+        ..Marks::NONE
+    },
+    config: ConfigFile { marks: &["connection.uri"], public: &[], yaml_path: None },
+    parse_id: parse_uuid,
+    id_shape: "a UUID",
+    parse_provider_id: |text| parse_uuid(last_part(text, &["ovirt", "ovirt-cloud-provider"])?),
+    configure,
+    api: |_| Ok(None),
+    credentials: "[connection] in the cloud config",
+};
+
+fn is_the_engines(meta: &Value) -> bool {
+    meta.at("launch_index").is_string() && meta.text("meta.dsmode").is_some()
+}
+
+fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
+    // The host name is the one thing on the drive that is true.
+    let drive = drive_source::source(setup, vec![(META_DATA.into(), Shape::Json(&["hostname"]))], |files| {
+        Ok(Facts { hostname: Known::text(document(files, META_DATA).text("hostname")), ..Facts::default() })
+    });
+    Ok(Provider {
+        sources: vec![dmi::source(&setup.world, |_| true), Reader::hostname_only(setup), drive],
+        overrides: Facts::default(),
+        conventions: Conventions { cloud: CLOUD.name, provider_id_format: "ovirt://{id}", ..Conventions::default() },
+        warnings: Vec::new(),
+    })
+}

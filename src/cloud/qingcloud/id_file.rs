@@ -1,0 +1,63 @@
+//! The instance-id file, and the metadata that the User Data feature puts beside it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::parse_id;
+use crate::cloud::common::document::{Lookup, Shape};
+use crate::cloud::common::instant_source;
+use crate::cloud::{Setup, Source};
+use crate::model::text::excerpt;
+use crate::model::{Answer, Facts, Failure, Known, Mac, SourceName};
+use crate::world::World;
+
+pub const PATH: &str = "/etc/qingcloud/instance-id";
+const METADATA_PATH: &str = "/etc/qingcloud/userdata/metadata.json";
+const METADATA: Shape = Shape::Json(&[
+    "instance_id",
+    "instance_name",
+    "instance_type",
+    "zone_id",
+    "vxnets.nic_id",
+    "vxnets.private_ip",
+    "vxnets.role",
+]);
+
+pub fn source(setup: &Setup) -> Arc<dyn Source> {
+    let world = setup.world.clone();
+    instant_source(SourceName::InstanceIdFile, move || read(&world))
+}
+
+fn read(world: &World) -> Result<Answer, Failure> {
+    let text = world.text(PATH)?;
+    let id = parse_id(&text)
+        .ok_or_else(|| Failure::Fatal(format!("{PATH} holds \"{}\", which is no instance id", excerpt(&text))))?;
+    let described = world
+        .file(METADATA_PATH, METADATA.limit(), |bytes| METADATA.digest(bytes, &[]))
+        .and_then(|metadata| describe(&id, &metadata));
+    Ok(match described {
+        Ok(facts) => facts.into(),
+        Err(failure) => {
+            Answer { gap: Some(failure).filter(|failure| !failure.is_absent()), ..Facts::with_id(id).into() }
+        }
+    })
+}
+
+fn describe(id: &str, metadata: &Value) -> Result<Facts, Failure> {
+    if let Some(other) = metadata.text("instance_id").filter(|other| *other != id) {
+        return Err(Failure::Fatal(format!("{METADATA_PATH} describes instance {}, and is not used", excerpt(other))));
+    }
+    // NICs of role 0 are added for pods.
+    let nics = || metadata.each("vxnets").iter().filter(|nic| nic.at("role").as_u64() != Some(0));
+    let ips: Vec<_> = nics().flat_map(|nic| nic.ips("private_ip")).collect();
+    let macs: Vec<_> = nics().filter_map(|nic| Mac::parse(nic.text("nic_id")?)).collect();
+    Ok(Facts {
+        name: Known::text(metadata.text("instance_name")),
+        instance_type: Known::text(metadata.text("instance_type")),
+        zone: Known::text(metadata.text("zone_id")),
+        fixed_ips: Known::or_unknown((!ips.is_empty()).then_some(ips)),
+        macs: Known::or_unknown((!macs.is_empty()).then_some(macs)),
+        ..Facts::with_id(id.to_owned())
+    })
+}
