@@ -2,7 +2,11 @@
 //!
 //! This library serves the binary and its tests. It is not a public API, and may change in any release.
 
+pub mod cli;
 pub mod cloud;
 pub mod config;
+pub mod discover;
+pub mod error;
 pub mod model;
+pub mod output;
 pub mod world;

@@ -1,0 +1,28 @@
+//! `nodemeta get`
+
+use std::sync::Arc;
+
+use clap::{Arg, ArgMatches, Command};
+
+use super::{Context, argument, print};
+use crate::error::Error;
+use crate::model::Field;
+use crate::model::text::printable;
+
+pub(super) fn command() -> Command {
+    Command::new("get")
+        .about("Print one raw value")
+        .arg(Arg::new("field").value_name("FIELD").required(true).value_parser(Field::ALL.map(Field::name)).help("The value to print; lists are joined with commas"))
+        .after_help("Exits with 3 if the value is not known.\n\nExamples:\n  nodemeta get provider-id\n  nodemeta get node-ip --ip-family ipv4,ipv6")
+}
+
+pub(super) async fn run(mut context: Context, arguments: &ArgMatches) -> Result<(), Error> {
+    let field = Field::from_name(argument(arguments, "field")).unwrap_or(Field::InstanceId);
+    // The hypervisor is sought only when it is wanted.
+    Arc::make_mut(&mut context.settings).node.host_label |= field == Field::HostId;
+    let (identity, _) = context.identify().await?;
+    let value = identity.get(field).ok_or_else(|| {
+        Error::NotFound(format!("no source gives this machine's {field}; nodemeta doctor shows what each one said"))
+    })?;
+    print(&format!("{}\n", printable(&value)))
+}

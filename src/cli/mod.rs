@@ -1,0 +1,74 @@
+//! The command line. One file a command.
+
+mod capture;
+mod context;
+mod definition;
+mod get;
+mod instance;
+mod labels;
+mod log;
+mod show;
+mod write;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+pub use context::Context;
+pub use definition::command;
+
+use crate::config::LogFormat;
+use crate::error::Error;
+
+pub fn main() -> ExitCode {
+    crate::world::use_built_in_resolvers();
+    let matches = definition::command().get_matches();
+    log::start(None, LogFormat::Auto);
+    let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(dispatch(&matches));
+            // A name look-up that is still waiting must not delay the exit.
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(error) => Err(Error::Failed(format!("cannot start: {error}"))),
+    };
+    outcome.map_or_else(
+        |error| {
+            log::failure(&error);
+            ExitCode::from(error.exit_code())
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
+    let Some((name, arguments)) = matches.subcommand() else { return Ok(()) };
+    let context = Context::load(&definition::flags(matches))?;
+    log::start(context.settings.log, context.settings.log_format);
+    context.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    match name {
+        "show" => show::run(context, arguments).await,
+        "labels" => labels::run(context).await,
+        "get" => get::run(context, arguments).await,
+        "write" => write::run(context).await,
+        "instance" => instance::run(context, arguments).await,
+        "capture" => capture::run(context, arguments).await,
+        _ => Err(Error::Failed(format!("{name} is not a command"))),
+    }
+}
+
+/// Writes a result. A reader that has had enough, such as `head`, is no failure.
+fn print(text: &str) -> Result<(), Error> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::Failed(format!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn argument<'a>(arguments: &'a ArgMatches, name: &str) -> &'a str {
+    arguments.get_one::<String>(name).map_or("", String::as_str)
+}

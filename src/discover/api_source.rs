@@ -1,0 +1,104 @@
+//! The `api` source: this machine, as the cloud's API describes it.
+
+use std::sync::OnceLock;
+
+use async_trait::async_trait;
+
+use super::query::Query;
+use crate::cloud::{Api, Cloud, Setup, Source, Visit};
+use crate::config::ConfigError;
+use crate::model::text::{excerpt, join};
+use crate::model::{Answer, Facts, Failure, SourceName};
+
+pub(super) struct ApiSource {
+    cloud: &'static Cloud,
+    setup: Setup,
+    /// Kept, so that its login is reused.
+    api: OnceLock<Box<dyn Api>>,
+    /// An id that was found by host name need not be searched for again.
+    found_id: OnceLock<String>,
+}
+
+impl ApiSource {
+    pub fn new(cloud: &'static Cloud, setup: &Setup) -> Self {
+        Self { cloud, setup: setup.clone(), api: OnceLock::new(), found_id: OnceLock::new() }
+    }
+
+    fn api(&self) -> Result<&dyn Api, Failure> {
+        if let Some(api) = self.api.get() {
+            return Ok(api.as_ref());
+        }
+        let api = (self.cloud.api)(&self.setup).map_err(|ConfigError(why)| Failure::Fatal(why))?;
+        let api = api.ok_or_else(|| Failure::Absent(format!("no credentials in {}", self.cloud.credentials)))?;
+        Ok(self.api.get_or_init(|| api).as_ref())
+    }
+
+    async fn find_self(&self, visit: &Visit) -> Result<Facts, Failure> {
+        self.setup.world.may_send()?;
+        let api = self.api()?;
+        let sure_id = visit.instance.as_ref().filter(|(_, sure)| *sure).map(|(id, _)| id);
+        if let Some(id) = sure_id.or(self.found_id.get()) {
+            let unknown = || {
+                Failure::Fatal(format!(
+                    "it knows no instance {id}; check that the credentials are for this instance's project and region"
+                ))
+            };
+            return api.get(id).await?.ok_or_else(unknown);
+        }
+        let local = self.setup.world.interfaces()?;
+        // An id left on the disk may be the template's, which may well exist.
+        let by_leftover_id = match &visit.instance {
+            Some((id, _)) => api.get(id).await?.filter(|found| local.belong_to(found)),
+            None => None,
+        };
+        let found = match by_leftover_id {
+            Some(found) => found,
+            None => self.find_by_host_name(api).await?,
+        };
+        let id = found.instance_id.clone().unwrap_or_default();
+        if !local.belong_to(&found) {
+            return Err(Failure::Fatal(format!(
+                "instance {id} has this host's name, but none of its addresses or MACs; set instance-id"
+            )));
+        }
+        self.found_id.get_or_init(|| id);
+        Ok(found)
+    }
+
+    async fn find_by_host_name(&self, api: &dyn Api) -> Result<Facts, Failure> {
+        let host =
+            self.setup.world.hostname().ok_or_else(|| {
+                Failure::Fatal("there is no id and no host name to search for; set instance-id".into())
+            })?;
+        let short = host.split_once('.').map(|(short, _)| short);
+        for name in [Some(host.as_str()), short].into_iter().flatten() {
+            let mut matches = Query::once(api).named(name).await?;
+            if matches.len() > 1 {
+                let ids = join(matches.iter().filter_map(|found| found.instance_id.as_ref()), ", ");
+                return Err(Failure::Fatal(format!(
+                    "several instances are named {}: {ids}; set instance-id",
+                    excerpt(name)
+                )));
+            } else if let Some(only) = matches.pop() {
+                return Ok(only);
+            }
+        }
+        Err(Failure::Fatal(format!("no instance is named {}, as this host is; set instance-id", excerpt(&host))))
+    }
+}
+
+#[async_trait]
+impl Source for ApiSource {
+    fn name(&self) -> SourceName {
+        SourceName::Api
+    }
+
+    async fn read(&self, visit: &Visit) -> Result<Answer, Failure> {
+        let find = async {
+            let mut facts = self.find_self(visit).await?;
+            facts.keep_tags(&self.setup.settings.node.wanted_tags());
+            Ok(facts)
+        };
+        self.setup.world.tape.observe("api", find).await.map(Answer::from)
+    }
+}

@@ -1,0 +1,334 @@
+//! The pipeline from settings to an identity, ready to be run again.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::api_source::ApiSource;
+use super::gather::{Round, Standing, gather};
+use super::judge::{Judge, missing};
+use super::schedule::Policy;
+use super::state::State;
+use super::{CloudConfigs, PROGRESS, choose, survey};
+use crate::cloud::{self, Cloud, Setup, Source};
+use crate::config::{ApiMode, ConfigError, Settings};
+use crate::error::Error;
+use crate::model::text::{excerpt, join};
+use crate::model::{
+    Conflict, Conventions, Facts, Failure, Field, Identity, Interfaces, Known, Report, Resolved, SourceName, project,
+    resolve,
+};
+use crate::world::World;
+
+/// How long a reading of the interfaces serves while answers are arriving.
+const INTERFACES_KEEP: Duration = Duration::from_millis(20);
+const NODE_IP_POLL: Duration = Duration::from_millis(100);
+
+pub struct Discovery {
+    pub reports: Vec<Report>,
+    /// What is known, even if that is not all that is required.
+    pub known: Option<Identity>,
+    pub result: Result<Identity, Error>,
+}
+
+pub struct Discoverer {
+    cloud: &'static Cloud,
+    setup: Setup,
+    sources: Vec<Arc<dyn Source>>,
+    overrides: Facts,
+    conventions: Conventions,
+    config_warnings: Vec<String>,
+    /// The time that detection took counts against the first discovery.
+    detection_started: Option<Instant>,
+    rounds: u64,
+    is_refresh: bool,
+    state: Result<State, Failure>,
+    /// Whether a live source has answered since this process started.
+    state_is_fresh: bool,
+    reports: Vec<Report>,
+    local: (Interfaces, Instant),
+    addresses_last_round: Vec<IpAddr>,
+    node_ips: Vec<IpAddr>,
+}
+
+impl Discoverer {
+    /// Detects the cloud and reads its config. This sends no packet.
+    pub async fn new(world: Arc<World>, settings: Arc<Settings>) -> Result<Self, Error> {
+        let started = Instant::now();
+        let configs = CloudConfigs::read(&world, &settings)?;
+        let cloud = match settings.provider.as_deref().and_then(cloud::named) {
+            Some(cloud) => cloud,
+            None => choose(&survey(&world, &settings, &configs, false).await)?,
+        };
+        let setup = Setup { world, settings, config: configs.of(cloud)?, is_query: false };
+        let provider = (cloud.configure)(&setup)?;
+        let mut sources = provider.sources;
+        if setup.settings.api != ApiMode::Never {
+            sources.push(Arc::new(ApiSource::new(cloud, &setup)));
+        }
+        let mut overrides = overrides(cloud, &setup.settings)?;
+        overrides.fill_from(&provider.overrides);
+        Ok(Self {
+            cloud,
+            sources,
+            overrides,
+            conventions: provider.conventions,
+            config_warnings: [configs.warnings, setup.config.warnings(), provider.warnings].concat(),
+            detection_started: Some(started),
+            rounds: 0,
+            is_refresh: false,
+            state: State::load(&setup.world, &setup.settings),
+            state_is_fresh: false,
+            reports: Vec::new(),
+            local: (setup.world.interfaces().unwrap_or_default(), Instant::now()),
+            addresses_last_round: Vec::new(),
+            node_ips: Vec::new(),
+            setup,
+        })
+    }
+
+    pub fn cloud(&self) -> &'static Cloud {
+        self.cloud
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    pub fn conventions(&self) -> &Conventions {
+        &self.conventions
+    }
+
+    /// Carries over what a reload of the settings must not lose.
+    pub fn succeed(&mut self, earlier: Self) {
+        self.is_refresh = earlier.is_refresh;
+        if earlier.state_is_fresh {
+            (self.state, self.state_is_fresh) = (earlier.state, true);
+        }
+        let (before, now) = (&earlier.setup.settings.node, &self.setup.settings.node);
+        let same_choice =
+            (&before.node_ip_from, &before.ip_family, &before.exclude_addresses, &earlier.conventions.addresses)
+                == (&now.node_ip_from, &now.ip_family, &now.exclude_addresses, &self.conventions.addresses);
+        if same_choice {
+            self.node_ips = earlier.node_ips;
+        }
+    }
+
+    /// Asks the sources. Every call after one that succeeded is a refresh.
+    pub async fn discover(&mut self) -> Discovery {
+        let (settings, replaying) = (self.setup.settings.clone(), self.setup.world.tape.is_replaying());
+        self.read_interfaces();
+        let addresses: Vec<IpAddr> = self.local.0.usable_ips().collect();
+        let round = Round {
+            number: self.rounds,
+            is_refresh: self.is_refresh,
+            addresses_changed: addresses != self.addresses_last_round,
+            started: self.detection_started.take().unwrap_or_else(Instant::now),
+        };
+        (self.rounds, self.addresses_last_round) = (self.rounds + 1, addresses);
+
+        let known = self.known_without_asking();
+        let to_ask: Vec<_> = self
+            .sources
+            .iter()
+            .filter(|source| known.iter().all(|report| report.source != source.name()))
+            .cloned()
+            .collect();
+        let policy = Policy { timeout: settings.timeout, live_wait: settings.live_wait, retries: !replaying };
+        self.reports = gather(&to_ask, known, &policy, round, |reports| self.standing(reports)).await;
+        self.reports.sort_by_key(|report| report.source);
+        self.remember();
+
+        let mut said_waiting = false;
+        while !replaying && round.started.elapsed() + NODE_IP_POLL < settings.timeout && self.awaits_node_ip() {
+            if round.started.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut said_waiting, true) {
+                tracing::warn!(target: PROGRESS, "waiting for an address that can be the node IP");
+            }
+            sleep(NODE_IP_POLL).await;
+        }
+        self.conclude()
+    }
+
+    /// Reruns only the local steps, for when this machine's addresses may have changed.
+    pub fn conclude(&mut self) -> Discovery {
+        self.read_interfaces();
+        let (known, result) = match self.evaluate(&self.reports) {
+            Err(conflict) => (None, Err(Error::Failed(conflict.to_string()))),
+            Ok((resolved, mut identity)) => {
+                identity.warnings.splice(0..0, self.config_warnings.iter().cloned());
+                identity.warnings.extend(self.shortfalls(&identity));
+                let missing = missing(&self.setup.settings, &identity);
+                let result = if missing.is_empty() {
+                    Ok(identity.clone())
+                } else {
+                    Err(self.lack(&missing, &resolved, &identity))
+                };
+                (Some(identity), result)
+            }
+        };
+        if let Ok(identity) = &result {
+            (self.node_ips, self.is_refresh) = (identity.node_ips.clone(), true);
+        }
+        Discovery { reports: self.reports.clone(), known, result }
+    }
+
+    /// Saves the last live values, if there are new ones.
+    pub fn save_state(&self) -> Result<(), Error> {
+        match &self.state {
+            Ok(state) if self.state_is_fresh && !self.setup.world.tape.is_replaying() => {
+                state.save(&self.setup.world, &self.setup.settings)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn known_without_asking(&self) -> Vec<Report> {
+        let world = &self.setup.world;
+        let host = Facts { hostname: Known::text(world.hostname()), ..Facts::default() };
+        let mut known = vec![Report::new(SourceName::Host, Ok(host.into())), self.state_report()];
+        if self.overrides != Facts::default() {
+            known.push(Report::new(SourceName::Override, Ok(self.overrides.clone().into())));
+        }
+        // A drive does not change, and reading it would wake the device.
+        known.extend(
+            self.reports
+                .iter()
+                .filter(|report| report.source == SourceName::ConfigDrive && report.failure().is_none())
+                .cloned(),
+        );
+        known
+    }
+
+    fn state_report(&self) -> Report {
+        Report::new(
+            SourceName::State,
+            self.state.as_ref().map_err(Failure::clone).and_then(|state| state.answer(&self.conventions)),
+        )
+    }
+
+    fn remember(&mut self) {
+        let Ok((resolved, _)) = self.evaluate(&self.reports) else { return };
+        let Some(state) = State::after(&self.reports, &resolved, &self.conventions) else { return };
+        (self.state, self.state_is_fresh) = (Ok(state), true);
+        // What the live answer has shown to be out of date must not come back from the old state.
+        let renewed = self.state_report();
+        if let Some(report) = self
+            .reports
+            .iter_mut()
+            .find(|report| report.source == SourceName::State && resolved.believed.contains(&report.source))
+        {
+            *report = renewed;
+        }
+    }
+
+    fn read_interfaces(&mut self) {
+        if self.local.1.elapsed() > INTERFACES_KEEP {
+            // A reading that fails must not take the node IP away.
+            let interfaces = self.setup.world.interfaces().unwrap_or_else(|_| self.local.0.clone());
+            self.local = (interfaces, Instant::now());
+        }
+    }
+
+    fn evaluate(&self, reports: &[Report]) -> Result<(Resolved, Identity), Conflict> {
+        // cloud-init's copy is as old as this boot, so a live answer since then is newer.
+        let resolved = resolve(reports, self.conventions.cloud_init_is_fresh && !self.state_is_fresh, &self.local.0)?;
+        let identity =
+            project(&resolved, &self.conventions, Some(&self.local.0), &self.setup.settings.node, &self.node_ips);
+        Ok((resolved, identity))
+    }
+
+    fn judge(&self) -> Judge<'_> {
+        Judge {
+            settings: &self.setup.settings,
+            conventions: &self.conventions,
+            local: &self.local.0,
+            is_refresh: self.is_refresh,
+        }
+    }
+
+    fn standing(&mut self, reports: &[Report]) -> Standing {
+        self.read_interfaces();
+        match self.evaluate(reports) {
+            Ok((resolved, identity)) => self.judge().standing(reports, &resolved, &identity),
+            Err(_) => Standing { hopeless: true, ..Standing::default() },
+        }
+    }
+
+    fn awaits_node_ip(&mut self) -> bool {
+        self.read_interfaces();
+        self.evaluate(&self.reports).is_ok_and(|(_, identity)| self.judge().awaits_node_ip(&identity))
+    }
+
+    /// Warnings about what was wanted but is not known.
+    fn shortfalls(&self, identity: &Identity) -> Vec<String> {
+        let settings = &self.setup.settings;
+        let api_absence = self
+            .reports
+            .iter()
+            .find(|report| report.source == SourceName::Api)
+            .and_then(Report::failure)
+            .filter(|failure| failure.is_absent());
+        let because = api_absence.map(|why| format!(" (api: {why})")).unwrap_or_default();
+        let labelled = [
+            (Field::Zone, crate::model::labels::ZONE),
+            (Field::InstanceType, crate::model::labels::INSTANCE_TYPE),
+            (Field::HostId, crate::model::labels::HOST_ID),
+        ];
+        let unknown: Vec<Field> = labelled
+            .into_iter()
+            .filter(|(_, key)| identity.label_standing.undecided.contains(*key))
+            .map(|(field, _)| field)
+            .collect();
+        if !unknown.is_empty() {
+            vec![format!("no source knows the {}{because}", join(unknown, " or the "))]
+        } else if settings.api == ApiMode::Always && api_absence.is_some() && !settings.offline {
+            vec![format!("the API was not asked, though api is always{because}")]
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn lack(&self, missing: &[Field], resolved: &Resolved, identity: &Identity) -> Error {
+        let outcome = |report: &Report| match report.failure() {
+            Some(failure) => failure.to_string(),
+            None if resolved.believed.contains(&report.source) => "does not know it".into(),
+            None => "not believed".into(),
+        };
+        let mut lines: Vec<String> =
+            self.reports.iter().map(|report| format!("{}: {}", report.source, outcome(report))).collect();
+        lines.extend(identity.warnings.iter().filter(|warning| !lines.contains(warning)).cloned().collect::<Vec<_>>());
+        let overrides: Vec<String> =
+            missing.iter().filter(|field| field.has_override()).map(|field| format!("--{field}")).collect();
+        let remedy =
+            if overrides.is_empty() { "change require".into() } else { format!("give {}", overrides.join(" and ")) };
+        Error::Failed(format!(
+            "no source gave the {} on {}:\n  {}\nMend a source, or {remedy}.",
+            join(missing, " or the "),
+            self.cloud.name,
+            lines.join("\n  ")
+        ))
+    }
+}
+
+fn overrides(cloud: &Cloud, settings: &Settings) -> Result<Facts, ConfigError> {
+    let parse = |id: &String| {
+        let bad = || {
+            ConfigError(format!(
+                "instance-id: bad value \"{}\": on {} an id is {}",
+                excerpt(id),
+                cloud.name,
+                cloud.id_shape
+            ))
+        };
+        (cloud.parse_id)(id).or_else(|| (cloud.parse_provider_id)(id)).ok_or_else(bad)
+    };
+    Ok(Facts {
+        instance_id: settings.instance_id.as_ref().map(parse).transpose()?,
+        region: Known::text(settings.region.clone()),
+        zone: Known::text(settings.zone.clone()),
+        instance_type: Known::text(settings.instance_type.clone()),
+        ..Facts::default()
+    })
+}

@@ -1,0 +1,89 @@
+//! Asking an API for any instance: paging, exact names and retries, once for all clouds.
+
+use std::collections::BTreeSet;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::schedule::pause_after;
+use crate::cloud::Api;
+use crate::model::{Facts, Failure};
+
+/// Far above any real project, and within a small machine's memory.
+const MOST_INSTANCES: usize = 100_000;
+/// A page may be empty because all that it held was deleted, but not many in a row.
+const MOST_BARREN_PAGES: u32 = 20;
+
+pub struct Query<'a> {
+    api: &'a dyn Api,
+    /// Until when failures are retried. Without it, the caller does that.
+    deadline: Option<Instant>,
+}
+
+impl<'a> Query<'a> {
+    pub(super) fn once(api: &'a dyn Api) -> Self {
+        Self { api, deadline: None }
+    }
+
+    pub fn until(api: &'a dyn Api, deadline: Instant) -> Self {
+        Self { api, deadline: Some(deadline) }
+    }
+
+    pub async fn by_id(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        self.persist(|| self.api.get(id)).await
+    }
+
+    /// The instances whose name or host name is `name`. Letter case counts only if that leaves a match.
+    pub async fn named(&self, name: &str) -> Result<Vec<Facts>, Failure> {
+        fn names(facts: &Facts) -> impl Iterator<Item = &String> {
+            [facts.name.value(), facts.hostname.value(), facts.instance_id.as_ref()].into_iter().flatten()
+        }
+        let mut matches = Vec::new();
+        self.each(Some(name), |facts| {
+            matches.extend(names(&facts).any(|own| own.eq_ignore_ascii_case(name)).then_some(facts.clone()))
+        })
+        .await?;
+        if matches.iter().any(|facts| names(facts).any(|own| own == name)) {
+            matches.retain(|facts| names(facts).any(|own| own == name));
+        }
+        Ok(matches)
+    }
+
+    /// Visits each instance once, though pages may shift while they are read.
+    pub async fn each(&self, name: Option<&str>, mut visit: impl FnMut(Facts)) -> Result<(), Failure> {
+        let (mut seen, mut cursor, mut barren_pages) = (BTreeSet::new(), None, 0);
+        loop {
+            let page = self.persist(|| self.api.page(name, cursor.as_deref())).await?;
+            let seen_before = seen.len();
+            page.instances.into_iter().filter(|facts| seen.insert(facts.instance_id.clone())).for_each(&mut visit);
+            barren_pages = if seen.len() == seen_before { barren_pages + 1 } else { 0 };
+            if page.next.is_none() {
+                return Ok(());
+            } else if page.next == cursor || barren_pages > MOST_BARREN_PAGES || seen.len() > MOST_INSTANCES {
+                return Err(Failure::Fatal(
+                    "the API's list of instances does not end; check for a proxy that mangles its paging".into(),
+                ));
+            }
+            cursor = page.next;
+        }
+    }
+
+    async fn persist<T, F: Future<Output = Result<T, Failure>>>(&self, call: impl Fn() -> F) -> Result<T, Failure> {
+        let Some(deadline) = self.deadline else { return call().await };
+        let mut failure = Failure::retry("the API gave no answer in time; check its URL, or raise timeout");
+        for failures in 1.. {
+            match timeout_at(deadline, call()).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(latest)) => failure = latest,
+                Err(_) => break,
+            }
+            let Some(pause) = pause_after(&failure, failures).filter(|pause| Instant::now() + *pause < deadline) else {
+                break;
+            };
+            if failures == 2 {
+                tracing::warn!(target: super::PROGRESS, "waiting for api ({failure})");
+            }
+            sleep(pause).await;
+        }
+        Err(failure)
+    }
+}

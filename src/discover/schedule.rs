@@ -1,0 +1,72 @@
+//! When a source is started, retried or given up. Times are counted from the start of the discovery.
+
+use std::time::Duration;
+
+use crate::model::Failure;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Policy {
+    pub timeout: Duration,
+    pub live_wait: Duration,
+    /// Off for a replay, whose failures would only repeat.
+    pub retries: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    /// The API, until it is needed.
+    Dormant,
+    /// `may_finish` once it has begun to answer.
+    Running {
+        may_finish: bool,
+    },
+    /// `partly_since` is when it first gave a part of its answer.
+    Failed {
+        retry_at: Duration,
+        partly_since: Option<Duration>,
+    },
+    Ended,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Step {
+    Start,
+    Stop,
+    WaitUntil(Duration),
+    Rest,
+}
+
+/// `enough_since` is when the answer became enough.
+pub(super) fn next_step(policy: &Policy, progress: Progress, enough_since: Option<Duration>, now: Duration) -> Step {
+    let at = |time: Duration, step| if now >= time { step } else { Step::WaitUntil(time) };
+    match progress {
+        Progress::Dormant | Progress::Ended => Step::Rest,
+        Progress::Running { may_finish } => {
+            let grace = enough_since.filter(|_| !may_finish).map(|since| since + policy.live_wait);
+            at(grace.map_or(policy.timeout, |grace| grace.min(policy.timeout)), Step::Stop)
+        }
+        Progress::Failed { retry_at, partly_since } => {
+            let finishing = partly_since.is_some_and(|since| retry_at <= since + policy.live_wait);
+            let worthwhile =
+                policy.retries && retry_at.max(now) < policy.timeout && (enough_since.is_none() || finishing);
+            if worthwhile { at(retry_at, Step::Start) } else { Step::Stop }
+        }
+    }
+}
+
+/// The pause before retry number `failures`: doubling from `first` up to `longest`, less up to a half at random.
+pub fn backoff(first: Duration, longest: Duration, failures: u32) -> Duration {
+    first.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(longest).mul_f64(1.0 - fastrand::f64() / 2.0)
+}
+
+/// `None` if trying again would not help. `failures` counts those that loaded a server.
+pub(super) fn pause_after(failure: &Failure, failures: u32) -> Option<Duration> {
+    const RECONNECT: Duration = Duration::from_millis(150);
+    match failure {
+        Failure::Absent(_) | Failure::Fatal(_) => None,
+        Failure::Unreachable(_) => Some(backoff(RECONNECT, RECONNECT, 1)),
+        Failure::Retry { after, .. } => {
+            Some(after.unwrap_or_default() + backoff(Duration::from_millis(400), Duration::from_secs(10), failures))
+        }
+    }
+}

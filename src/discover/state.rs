@@ -1,0 +1,105 @@
+//! The last live value of each field, kept on disk for a boot on which no live source answers.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Settings;
+use crate::error::Error;
+use crate::model::{Answer, Conventions, Facts, Failure, Known, Report, Resolved, SourceName, Trust};
+use crate::world::{World, read_given, replace_files};
+
+const DEFAULT_DIR: &str = "/var/lib/nodemeta";
+const FILE: &str = "state.json";
+const FORMAT_VERSION: u32 = 1;
+const LIMIT: u64 = 1 << 20;
+
+pub fn state_dir(world: &World, settings: &Settings) -> PathBuf {
+    settings.state_dir.clone().unwrap_or_else(|| world.root.resolve(DEFAULT_DIR))
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct State {
+    state_version: u32,
+    cloud: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    type_spelling: Option<String>,
+    facts: Facts,
+}
+
+impl State {
+    pub fn load(world: &World, settings: &Settings) -> Result<Self, Failure> {
+        world.tape.observe_now("state", || {
+            let (shown, bytes) = match &settings.state_dir {
+                Some(folder) => (folder.join(FILE), read_given(&folder.join(FILE), LIMIT)?),
+                None => {
+                    (PathBuf::from(DEFAULT_DIR).join(FILE), world.root.read(format!("{DEFAULT_DIR}/{FILE}"), LIMIT)?)
+                }
+            };
+            let state =
+                serde_json::from_slice::<Self>(&bytes).ok().filter(|state| state.state_version == FORMAT_VERSION);
+            state.ok_or_else(|| {
+                Failure::Fatal(format!(
+                    "{} is damaged, or from a newer nodemeta; the next live answer replaces it",
+                    shown.display()
+                ))
+            })
+        })
+    }
+
+    pub fn save(&self, world: &World, settings: &Settings) -> Result<(), Error> {
+        let path = state_dir(world, settings).join(FILE);
+        let json = serde_json::to_string_pretty(self).unwrap_or_default() + "\n";
+        replace_files(&[(path, json)]).map(drop).map_err(|(path, error)| Error::writing(&path, &error))
+    }
+
+    pub fn answer(&self, conventions: &Conventions) -> Result<Answer, Failure> {
+        if self.cloud != conventions.cloud || self.facts.instance_id.is_none() {
+            return Err(Failure::Absent("it was saved on another cloud".into()));
+        }
+        let mut facts = self.facts.clone();
+        if self.type_spelling.as_deref() != conventions.type_spelling {
+            facts.instance_type = Known::Unknown;
+        }
+        Ok(Answer { facts, trust: Trust::Leftover, gap: None })
+    }
+
+    /// The live answers over the earlier state. `None` if there is no live answer about a sure instance.
+    pub fn after(reports: &[Report], resolved: &Resolved, conventions: &Conventions) -> Option<Self> {
+        let believed = |source| {
+            reports.iter().find(|report| report.source == source && resolved.believed.contains(&source))?.answer()
+        };
+        let mut facts = Facts::with_id(resolved.facts.instance_id.clone().filter(|_| resolved.id_is_sure)?);
+        for live in [SourceName::Api, SourceName::MetadataService].into_iter().filter_map(believed) {
+            facts.fill_from(&live.facts);
+        }
+        if !facts.describe_instance() {
+            return None;
+        }
+        if let Some(earlier) = believed(SourceName::State) {
+            facts.fill_from(&still_true(&earlier.facts, &facts));
+        }
+        // Whoever reads the state is running.
+        facts.state = Known::Unknown;
+        Some(Self {
+            state_version: FORMAT_VERSION,
+            cloud: conventions.cloud.into(),
+            type_spelling: conventions.type_spelling.map(str::to_owned),
+            facts,
+        })
+    }
+}
+
+/// `earlier` without the details that `live` shows to be out of date, though it has none of its own.
+fn still_true(earlier: &Facts, live: &Facts) -> Facts {
+    let mut kept = earlier.clone();
+    if !live.instance_type.is_unknown() && live.instance_type != earlier.instance_type {
+        kept.resources = Known::Unknown;
+    }
+    let (before, now) = (earlier.macs.items(), live.macs.items());
+    if !now.is_empty() && (before.len() != now.len() || now.iter().any(|mac| !before.contains(mac))) {
+        kept.nics = Known::Unknown;
+    }
+    kept
+}

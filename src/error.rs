@@ -1,0 +1,39 @@
+//! How a command can fail, and the exit code for each way.
+
+use crate::config::ConfigError;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// No such instance, or a value that is not known.
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    NoCloud(String),
+}
+
+impl Error {
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Failed(_) => 1,
+            Self::Config(_) => 2,
+            Self::NotFound(_) => 3,
+            Self::NoCloud(_) => 4,
+        }
+    }
+
+    /// For a file or folder that could not be written.
+    pub fn writing(path: &std::path::Path, error: &std::io::Error) -> Self {
+        use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, StorageFull};
+        let advice = match error.kind() {
+            PermissionDenied => "; run as root, or name another folder",
+            ReadOnlyFilesystem => "; name a folder that can be written",
+            StorageFull => "; free some space",
+            _ => "",
+        };
+        Self::Failed(format!("cannot write {}: {error}{advice}", path.display()))
+    }
+}
