@@ -1,0 +1,1 @@
+//! The APIs of CloudStack, QingCloud and oVirt, against mocks that check authentication.

@@ -1,0 +1,1 @@
+//! Every way in which a source or an API can misbehave.

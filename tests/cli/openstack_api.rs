@@ -1,0 +1,1 @@
+//! Keystone and Nova, against a mock that checks authentication.

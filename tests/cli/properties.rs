@@ -1,0 +1,1 @@
+//! What holds for any text from a cloud, and any order of answers.

@@ -1,0 +1,1 @@
+//! Kills, full disks and read-only disks leave every file whole.

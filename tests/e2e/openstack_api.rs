@@ -1,0 +1,1 @@
+//! The API of the real Keystone and Nova.
