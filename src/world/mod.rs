@@ -16,7 +16,8 @@ mod tape;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-pub use api_client::{ApiClient, Reply, Request, Tls};
+pub use api_client::{ApiClient, Reply, Request, Tls, root_cause};
+pub use cooldown::retry_after;
 pub use dns::use_built_in_resolvers;
 pub use files::{Root, SMALL_FILE, read_given};
 pub use metadata_client::{Pace, Service};
