@@ -7,6 +7,7 @@ pub mod cloud;
 pub mod config;
 pub mod discover;
 pub mod error;
+pub mod kube;
 pub mod model;
 pub mod output;
 pub mod world;

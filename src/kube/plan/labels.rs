@@ -1,0 +1,167 @@
+//! Which labels are ours, and what becomes of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Map, Value, json};
+
+use super::{Change, Kind, Plan};
+use crate::kube::{Desired, Node};
+use crate::model::labels::{
+    BETA_INSTANCE_TYPE, BETA_REGION, BETA_ZONE, INSTANCE_TYPE, REGION, ZONE, clean_value, key_refusal,
+};
+
+pub const MANAGED_LABELS: &str = "nodemeta/managed-labels";
+
+/// A cloud controller copies each beta label, on the right, over the one on its left.
+const TWINS: [(&str, &str); 3] = [(ZONE, BETA_ZONE), (REGION, BETA_REGION), (INSTANCE_TYPE, BETA_INSTANCE_TYPE)];
+
+type Labels = BTreeMap<String, String>;
+
+/// The labels and the record as they are, and as they are to be.
+struct Draft<'a> {
+    desired: &'a Desired,
+    overwrite: bool,
+    current: &'a Labels,
+    recorded: &'a Labels,
+    labels: Labels,
+    record: Labels,
+}
+
+pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired, overwrite: bool) {
+    let annotation = node.annotation(MANAGED_LABELS);
+    let stored: Option<Labels> = annotation.and_then(|text| serde_json::from_str(text).ok());
+    // A kubelet may edit the annotation. It must not gain a label through us that it may not set.
+    let mut recorded = stored.clone().unwrap_or_default();
+    recorded.retain(|key, value| key_refusal(key).is_none() && clean_value(value) == *value);
+    plan.labelled = stored.is_some();
+
+    let current = &node.metadata.labels;
+    let mut draft =
+        Draft { desired, overwrite, current, recorded: &recorded, labels: current.clone(), record: recorded.clone() };
+    let keys: BTreeSet<_> = desired.labels.keys().chain(recorded.keys()).collect();
+    for key in keys {
+        draft.decide(key);
+    }
+    for (main, beta) in TWINS {
+        draft.keep_together(main, beta, plan);
+    }
+    draft.report_others(plan);
+
+    let mut changes = Vec::new();
+    let mut labels = Map::new();
+    for key in current.keys().chain(draft.labels.keys()) {
+        let (old, new) = (value(current, key), value(&draft.labels, key));
+        if old != new && labels.insert(key.clone(), json!(new)).is_none() {
+            changes.push(Change::new(format!("label {key}"), old, new));
+        }
+    }
+    let mut annotations = Map::new();
+    for (key, wanted) in &desired.annotations {
+        let old = node.annotation(key);
+        if old != Some(wanted) {
+            annotations.insert(key.clone(), json!(wanted));
+            changes.push(Change::new(format!("annotation {key}"), old, Some(wanted)));
+        }
+    }
+    let record = (!draft.record.is_empty()).then_some(draft.record);
+    if record != stored || (record.is_none() && annotation.is_some()) {
+        let text = record.map(|record| json!(record).to_string());
+        annotations.insert(MANAGED_LABELS.to_owned(), json!(text));
+    }
+    if !(labels.is_empty() && annotations.is_empty()) {
+        let patch: Value = json!({"metadata": {"labels": labels, "annotations": annotations}});
+        plan.write(node, Kind::Labels, patch, changes);
+    }
+}
+
+fn value<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
+    labels.get(key).map(String::as_str)
+}
+
+fn put(labels: &mut Labels, key: &str, value: Option<&str>) {
+    match value {
+        Some(value) => labels.insert(key.to_owned(), value.to_owned()),
+        None => labels.remove(key),
+    };
+}
+
+impl Draft<'_> {
+    fn own(&mut self, key: &str, value: Option<&str>) {
+        put(&mut self.labels, key, value);
+        put(&mut self.record, key, value);
+    }
+
+    fn decide(&mut self, key: &str) {
+        let desired = self.desired;
+        let (current, recorded) = (value(self.current, key), value(self.recorded, key));
+        let ours = current == recorded;
+        let snapshot = desired.fill_only.contains(key);
+        match (value(&desired.labels, key), current) {
+            _ if desired.skipped.contains(key) => put(&mut self.record, key, None),
+            // The record is at least as fresh as a snapshot.
+            (wanted @ Some(_), None) if snapshot => self.own(key, recorded.or(wanted)),
+            (wanted @ Some(_), _) if current.is_none() || current == wanted => {
+                self.own(key, wanted);
+            }
+            (wanted @ Some(_), _) if !snapshot && (ours || self.overwrite) => self.own(key, wanted),
+            (Some(_), _) => {}
+            (None, None) if desired.undecided.contains(key) => self.own(key, recorded),
+            (None, _) if desired.undecided.contains(key) => {}
+            (None, _) if ours => self.own(key, None),
+            (None, _) => put(&mut self.record, key, None),
+        }
+    }
+
+    fn keep_together(&mut self, main: &str, beta: &str, plan: &mut Plan) {
+        let desired = self.desired;
+        let (Some(leader), Some(twin)) = (self.labels.get(main), self.labels.get(beta)) else {
+            return;
+        };
+        if leader == twin || desired.skipped.contains(beta) {
+            return;
+        }
+        let (leader, twin) = (leader.clone(), twin.clone());
+        let leads = value(&self.record, main) == Some(&leader);
+        let is_wanted = desired.labels.contains_key(beta);
+        if !leads {
+            // Writing the twin would overwrite someone's label by way of the controller.
+            if is_wanted {
+                put(&mut self.labels, beta, value(self.current, beta));
+                put(&mut self.record, beta, value(self.recorded, beta));
+            }
+            return;
+        }
+        let live = desired.labels.contains_key(main) && !desired.fill_only.contains(main);
+        // It holds our previous value, even if a restarted kubelet has moved the leader on.
+        let follows = value(self.recorded, main) == Some(&twin) || value(self.current, beta) != Some(&twin);
+        if follows || (live && self.overwrite) {
+            put(&mut self.labels, beta, Some(&leader));
+            // A twin that we did not ask for stays its maker's, so it is never removed.
+            if is_wanted || self.record.contains_key(beta) {
+                put(&mut self.record, beta, Some(&leader));
+            }
+        } else if !is_wanted {
+            plan.differ(
+                &format!("label {beta}"),
+                format!("is {twin:?}, not {leader:?}; a cloud controller would copy it to {main}"),
+            );
+        }
+    }
+
+    fn report_others(&self, plan: &mut Plan) {
+        for (key, wanted) in &self.desired.labels {
+            let stays = value(&self.labels, key);
+            if stays == Some(wanted) || self.desired.skipped.contains(key) {
+                continue;
+            }
+            plan.foreign_labels.insert(key.clone());
+            let Some(stays) = stays else { continue };
+            let why = if self.desired.fill_only.contains(key) {
+                "a value from a snapshot replaces nothing"
+            } else {
+                "someone else set it, so it stays; see overwrite-labels and skip-label"
+            };
+            plan.differ(&format!("label {key}"), format!("is {stays:?}, not {wanted:?}; {why}"));
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Decides what to write to a Node. Pure: no clock, no network.
+
+mod labels;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use super::node::{Address, Node};
+use super::{Desired, Options};
+use crate::model::{AddressType, same_uuid};
+
+pub const PAUSED: &str = "nodemeta/paused";
+const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
+/// These distributions make a provider ID from the Node's name.
+const NAME_ONLY_SCHEMES: [&str; 2] = ["k3s", "rke2"];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    /// Why this is not our Node. If set, there are no writes and no differences.
+    pub refusal: Option<String>,
+    pub paused: bool,
+    /// In the order in which to send them. Each is valid for this version of the Node only.
+    pub writes: Vec<Write>,
+    pub differences: Vec<Difference>,
+    /// Wanted labels that hold another value, which stays.
+    pub foreign_labels: BTreeSet<String>,
+    /// Some agent has been here: the Node has a record of managed labels.
+    pub labelled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    ProviderId,
+    /// Labels and annotations.
+    Labels,
+    Addresses,
+    Taint,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::ProviderId => "provider-id",
+            Kind::Labels => "labels",
+            Kind::Addresses => "addresses",
+            Kind::Taint => "taint",
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Write {
+    pub kind: Kind,
+    /// A JSON merge patch, with the Node's version as its precondition.
+    pub patch: Value,
+    /// Empty when only our own record changes.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Change {
+    /// Such as `label topology.kubernetes.io/zone`.
+    pub subject: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+/// Something that is not as we would have it, and is left alone.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Difference {
+    pub subject: String,
+    pub message: String,
+}
+
+impl Change {
+    fn new(subject: impl Into<String>, old: Option<&str>, new: Option<&str>) -> Self {
+        Self { subject: subject.into(), old: old.map(str::to_owned), new: new.map(str::to_owned) }
+    }
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let subject = &self.subject;
+        match (&self.old, &self.new) {
+            (Some(old), Some(new)) => write!(f, "set {subject} to {new:?} (was {old:?})"),
+            (None, Some(new)) => write!(f, "set {subject} to {new:?}"),
+            (_, None) => write!(f, "remove {subject}"),
+        }
+    }
+}
+
+impl Plan {
+    fn write(&mut self, node: &Node, kind: Kind, mut patch: Value, changes: Vec<Change>) {
+        patch["metadata"]["resourceVersion"] = json!(node.metadata.resource_version);
+        self.writes.push(Write { kind, patch, changes });
+    }
+
+    fn differ(&mut self, subject: &str, rest: String) {
+        self.differences.push(Difference { subject: subject.to_owned(), message: format!("{subject} {rest}") });
+    }
+}
+
+pub fn plan(node: &Node, desired: &Desired, options: &Options) -> Plan {
+    let mut plan = Plan {
+        refusal: refusal(node, desired),
+        paused: node.annotation(PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true")),
+        ..Plan::default()
+    };
+    provider_id(&mut plan, node, desired);
+    labels::plan(&mut plan, node, desired, options.overwrite_labels);
+    if options.initialize {
+        addresses(&mut plan, node, desired);
+        taint(&mut plan, node, desired);
+    }
+    if plan.refusal.is_some() {
+        plan.writes.clear();
+        plan.differences.clear();
+    }
+    plan
+}
+
+fn refusal(node: &Node, desired: &Desired) -> Option<String> {
+    let name = &node.metadata.name;
+    let theirs = &node.status.node_info.system_uuid;
+    if let Some(ours) = &desired.machine_uuid
+        && !theirs.is_empty()
+        && !theirs.eq_ignore_ascii_case(ours)
+        && !same_uuid(theirs, ours)
+    {
+        return Some(format!(
+            "Node {name} is another machine's: its systemUUID is {theirs:?} and this machine's \
+             is {ours:?}; nothing is written; check node-name"
+        ));
+    }
+    let theirs = &node.spec.provider_id;
+    names_another_instance(theirs, desired).then(|| {
+        let ours = desired.provider_id.as_ref().unwrap_or(&desired.instance_id);
+        format!(
+            "Node {name} has the provider ID {theirs:?}, but this instance is {ours:?}; nothing \
+             is written; check node-name, or, as a provider ID cannot be changed, delete the \
+             Node and restart the kubelet so that it is registered again"
+        )
+    })
+}
+
+fn names_another_instance(provider_id: &str, desired: &Desired) -> bool {
+    if desired.provider_id.as_deref() == Some(provider_id) {
+        return false;
+    }
+    let is_ours = |id: &str| id.eq_ignore_ascii_case(&desired.instance_id);
+    if let Some(id) = (desired.parse_provider_id)(provider_id) {
+        return !is_ours(&id);
+    }
+    // Another cloud's form, or an operator's own. A bare word names nothing.
+    provider_id.split_once("://").is_some_and(|(scheme, path)| {
+        !NAME_ONLY_SCHEMES.contains(&scheme) && !path.trim_matches('/').is_empty() && !path.split('/').any(is_ours)
+    })
+}
+
+fn provider_id(plan: &mut Plan, node: &Node, desired: &Desired) {
+    let (current, Some(wanted)) = (&node.spec.provider_id, &desired.provider_id) else {
+        return;
+    };
+    if current.is_empty() {
+        let change = Change::new("provider ID", None, Some(wanted));
+        let patch = json!({"spec": {"providerID": wanted}});
+        plan.write(node, Kind::ProviderId, patch, vec![change]);
+    } else if current != wanted {
+        plan.differ("provider ID", format!("is {current:?}, not {wanted:?}; only a new registration can change it"));
+    }
+}
+
+fn addresses(plan: &mut Plan, node: &Node, desired: &Desired) {
+    let current = &node.status.addresses;
+    let mut wanted: Vec<Address> = Vec::new();
+    for address in &desired.addresses {
+        let kind = match address.kind {
+            AddressType::InternalIp => "InternalIP",
+            AddressType::ExternalIp => "ExternalIP",
+            AddressType::Hostname => "Hostname",
+        };
+        let address = Address { kind: kind.to_owned(), address: address.address.clone() };
+        if !wanted.contains(&address) {
+            wanted.push(address);
+        }
+    }
+    let is_hostname = |address: &&Address| address.kind == "Hostname";
+    if wanted.iter().all(|address| is_hostname(&address)) {
+        return;
+    }
+    // The kubelet's serving certificate is for the Hostname that it reported.
+    if let Some(hostname) = current.iter().find(is_hostname) {
+        wanted.retain(|address| !is_hostname(&address));
+        wanted.push(hostname.clone());
+    }
+
+    // The first address of a type is the one that the cluster uses, and --node-ip chooses it.
+    let provided = node.annotation(PROVIDED_NODE_IP).unwrap_or_default();
+    let provided = provided.split(',').filter_map(|ip| ip.trim().parse().ok());
+    let provided: Vec<IpAddr> = provided.filter(|ip: &IpAddr| !ip.is_unspecified()).collect();
+    let holds = |address: &Address, ip: &IpAddr| address.address.parse() == Ok(*ip);
+    wanted.sort_by_key(|address| {
+        let place = provided.iter().position(|ip| holds(address, ip));
+        place.unwrap_or(usize::MAX)
+    });
+    for ip in &provided {
+        if !wanted.iter().any(|address| holds(address, ip)) {
+            plan.differ(
+                "the kubelet's node IP",
+                format!("{ip} is not among this instance's addresses; check node-ip-from"),
+            );
+        }
+    }
+
+    if wanted != *current {
+        let text = |list: &[Address]| {
+            let items = list.iter().map(|a| format!("{}={}", a.kind, a.address));
+            (!list.is_empty()).then(|| items.collect::<Vec<_>>().join(","))
+        };
+        let change = Change::new("addresses", text(current).as_deref(), text(&wanted).as_deref());
+        let patch = json!({"status": {"addresses": wanted}});
+        plan.write(node, Kind::Addresses, patch, vec![change]);
+    }
+}
+
+fn taint(plan: &mut Plan, node: &Node, desired: &Desired) {
+    let taints = &node.spec.taints;
+    let others: Vec<_> = taints.iter().filter(|t| t["key"] != UNINITIALIZED).collect();
+    if others.len() == taints.len() {
+        return;
+    }
+    let subject = format!("taint {UNINITIALIZED}");
+    if desired.zone_pending {
+        let why = "stays while the zone is unknown; `nodemeta doctor` shows which source fails";
+        plan.differ(&subject, why.to_owned());
+    } else {
+        let patch = json!({"spec": {"taints": others}});
+        plan.write(node, Kind::Taint, patch, vec![Change::new(subject, None, None)]);
+    }
+}
