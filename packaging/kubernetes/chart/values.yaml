@@ -1,0 +1,71 @@
+image:
+  # Where you pushed the image.
+  repository: nodemeta
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Any of nodemeta's settings, by name. A list repeats the flag.
+#   settings:
+#     provider: openstack
+#     region: RegionOne
+#     label: [example.org/pool=blue]
+settings: {}
+
+# Also write addresses and remove the uninitialized taint, for kubelets that run with
+# --cloud-provider=external. Leave it off beside a cloud controller.
+initializeNode: false
+
+# The API server's own URL. Needed wherever the Service IP does not work before the Node is
+# initialised: no kube-proxy, or a CNI that replaces it.
+kubeApiServer: ""
+
+# A Secret in this namespace with cloud.conf, cloud-config or qingcloud.yaml. Its files appear
+# as /etc/kubernetes/KEY, so the configuration can name a CA file there too.
+credentialsSecret: ""
+
+configDrive:
+  # A folder on the host where the drive is already mounted. Needs no privilege.
+  hostPath: ""
+  # Find and read the drive's device. Only a privileged container may open one.
+  readDevice: false
+
+# Mounted read-only. With settings.provider, only `all` and that cloud's paths are mounted.
+# The container runtime creates those that a host lacks.
+hostPaths:
+  all: [/sys, /run/cloud-init]
+  cloudstack:
+    - /run/systemd/netif
+    - /run/NetworkManager
+    - /var/lib/NetworkManager
+    - /var/lib/dhclient
+    - /var/lib/dhcp
+    - /var/lib/dhcpcd
+  qingcloud: [/etc/qingcloud]
+
+# For /healthz, /readyz and /metrics, on the host's network. 0.0.0.0 lets Prometheus in.
+listen:
+  address: 127.0.0.1
+  port: 19743
+
+# Confines each pod to its own Node. Needs Kubernetes 1.30; without it, any pod's token can
+# change every Node.
+admissionPolicy: true
+
+resources:
+  requests: {cpu: 5m, memory: 16Mi}
+  limits: {memory: 64Mi}
+priorityClassName: system-node-critical
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+tolerations:
+  - operator: Exists
+podAnnotations: {}
+podSecurityContext:
+  seccompProfile: {type: RuntimeDefault}
+  # Under SELinux, an ordinary container may not use host paths.
+  seLinuxOptions: {type: spc_t}
+# More variables, such as HTTPS_PROXY.
+env: []
