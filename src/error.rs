@@ -25,6 +25,11 @@ impl Error {
         }
     }
 
+    /// For a log or a status line.
+    pub fn on_one_line(&self) -> String {
+        self.to_string().replace(":\n  ", ": ").replace("\n  ", "; ").replace('\n', ". ")
+    }
+
     /// For a file or folder that could not be written.
     pub fn writing(path: &std::path::Path, error: &std::io::Error) -> Self {
         use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, StorageFull};

@@ -2,6 +2,7 @@
 //!
 //! This library serves the binary and its tests. It is not a public API, and may change in any release.
 
+pub mod agent;
 pub mod cli;
 pub mod cloud;
 pub mod config;

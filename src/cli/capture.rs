@@ -29,7 +29,7 @@ pub(super) async fn run(mut context: Context, arguments: &ArgMatches) -> Result<
         context.world = Arc::new(World::new(context.world.root.clone(), Tape::recording(), context.settings.offline));
     }
     if let Err(error) = context.identify().await {
-        tracing::warn!("the capture holds a failed discovery: {}", error.to_string().replace('\n', " "));
+        tracing::warn!("the capture holds a failed discovery: {}", error.on_one_line());
     }
     let shaping = context.given.values().filter(|(setting, _)| setting.shapes_answer());
     let settings = shaping

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tracing::level_filters::LevelFilter;
+
 use crate::cloud::{self, CONFIG_LIMIT};
 use crate::config::{ConfigError, Layer, Settings, catalog, settings_file};
 use crate::discover::Discoverer;
@@ -50,6 +52,12 @@ impl Context {
         }
         let world = World::new(root, capture.map(Tape::replaying).unwrap_or_default(), settings.offline);
         Ok(Self { world: Arc::new(world), settings: Arc::new(settings), given, warnings })
+    }
+
+    /// Logs as the settings say from now on, beginning with the warnings about them.
+    pub(super) fn start_log(&self, default_level: LevelFilter) {
+        super::log::start(self.settings.log.unwrap_or(default_level), self.settings.log_format);
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
     /// Discovers once, and logs the warnings.

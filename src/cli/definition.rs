@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::{capture, get, instance, labels, show, write};
+use super::{capture, get, instance, labels, run, show, write};
 use crate::config::Layer;
 use crate::config::catalog::{Group, Kind, SETTINGS, Setting};
 
@@ -18,8 +18,15 @@ Each setting is also a NODEMETA_* variable and a key in /etc/nodemeta/nodemeta.c
 Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 not found, 4 not on a supported cloud.";
 
 pub fn command() -> Command {
-    let commands =
-        [show::command(), labels::command(), get::command(), write::command(), instance::command(), capture::command()];
+    let commands = [
+        show::command(),
+        labels::command(),
+        get::command(),
+        write::command(),
+        run::command(),
+        instance::command(),
+        capture::command(),
+    ];
     Command::new("nodemeta")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))

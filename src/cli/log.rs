@@ -22,21 +22,21 @@ use crate::world::lock;
 static CHOICE: Mutex<(LevelFilter, LogFormat)> = Mutex::new((LevelFilter::WARN, LogFormat::Text));
 
 /// May be called again, as when the settings are reloaded.
-pub fn start(level: Option<LevelFilter>, format: LogFormat) {
+pub fn start(level: LevelFilter, format: LogFormat) {
     let format = match format {
         LogFormat::Auto if stderr_is_journal() => LogFormat::Journald,
         format => format,
     };
-    *lock(&CHOICE) = (level.unwrap_or(LevelFilter::WARN), format);
+    *lock(&CHOICE) = (level, format);
     tracing::subscriber::set_global_default(Logger).ok();
 }
 
 /// The error that ends a command. Its own line breaks are kept for a person.
 pub fn failure(error: &Error) {
-    let text = error.to_string();
     let format = lock(&CHOICE).1;
-    let separator = if matches!(format, LogFormat::Json | LogFormat::Journald) { " " } else { "\n" };
-    write_line(format, Level::ERROR, false, &join(text.lines().map(printable), separator));
+    let text =
+        if matches!(format, LogFormat::Json | LogFormat::Journald) { error.on_one_line() } else { error.to_string() };
+    write_line(format, Level::ERROR, false, &join(text.lines().map(printable), "\n"));
 }
 
 /// A child of a service inherits the variable, though its stderr may go elsewhere.

@@ -7,6 +7,7 @@ mod get;
 mod instance;
 mod labels;
 mod log;
+mod run;
 mod show;
 mod write;
 
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 use clap::ArgMatches;
 pub use context::Context;
 pub use definition::command;
+use tracing::level_filters::LevelFilter;
 
 use crate::config::LogFormat;
 use crate::error::Error;
@@ -23,7 +25,7 @@ use crate::error::Error;
 pub fn main() -> ExitCode {
     crate::world::use_built_in_resolvers();
     let matches = definition::command().get_matches();
-    log::start(None, LogFormat::Auto);
+    log::start(LevelFilter::WARN, LogFormat::Auto);
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(dispatch(&matches));
@@ -44,9 +46,12 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
     let Some((name, arguments)) = matches.subcommand() else { return Ok(()) };
-    let context = Context::load(&definition::flags(matches))?;
-    log::start(context.settings.log, context.settings.log_format);
-    context.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let flags = definition::flags(matches);
+    if name == "run" {
+        return run::run(&flags).await;
+    }
+    let context = Context::load(&flags)?;
+    context.start_log(LevelFilter::WARN);
     match name {
         "show" => show::run(context, arguments).await,
         "labels" => labels::run(context).await,

@@ -3,6 +3,7 @@
 use clap::Command;
 
 use super::Context;
+use crate::discover::PROGRESS;
 use crate::error::Error;
 use crate::output::{ForeignLabels, write_files};
 
@@ -14,6 +15,10 @@ pub(super) fn command() -> Command {
 
 pub(super) async fn run(context: Context) -> Result<(), Error> {
     let (identity, discoverer) = context.identify().await?;
+    if context.settings.dry_run {
+        tracing::warn!(target: PROGRESS, "dry run: nothing is written");
+        return Ok(());
+    }
     let withheld = ForeignLabels::load(&context.world, &context.settings, &identity);
     for path in write_files(&context.world, &context.settings, &identity, &withheld)? {
         tracing::info!("wrote {}", path.display());

@@ -17,8 +17,8 @@ use crate::config::{ApiMode, ConfigError, Settings};
 use crate::error::Error;
 use crate::model::text::{excerpt, join};
 use crate::model::{
-    Conflict, Conventions, Facts, Failure, Field, Identity, Interfaces, Known, Report, Resolved, SourceName, project,
-    resolve,
+    Conflict, Conventions, Facts, Failure, Field, Identity, Interfaces, Known, Report, Resolved, SourceName, labels,
+    project, resolve,
 };
 use crate::world::World;
 
@@ -28,6 +28,8 @@ const NODE_IP_POLL: Duration = Duration::from_millis(100);
 
 pub struct Discovery {
     pub reports: Vec<Report>,
+    /// The sources that describe this instance.
+    pub believed: Vec<SourceName>,
     /// What is known, even if that is not all that is required.
     pub known: Option<Identity>,
     pub result: Result<Identity, Error>,
@@ -101,6 +103,15 @@ impl Discoverer {
         &self.conventions
     }
 
+    /// Whether the cloud config has changed since it was read, or the API has refused credentials that may have.
+    pub fn is_outdated(&self) -> bool {
+        let Setup { world, settings, config, .. } = &self.setup;
+        let refused =
+            |report: &Report| report.source == SourceName::Api && matches!(report.outcome, Err(Failure::Fatal(_)));
+        self.reports.iter().any(refused)
+            || CloudConfigs::read(world, settings).and_then(|configs| configs.of(self.cloud)).as_ref() != Ok(config)
+    }
+
     /// Carries over what a reload of the settings must not lose.
     pub fn succeed(&mut self, earlier: Self) {
         self.is_refresh = earlier.is_refresh;
@@ -154,8 +165,8 @@ impl Discoverer {
     /// Reruns only the local steps, for when this machine's addresses may have changed.
     pub fn conclude(&mut self) -> Discovery {
         self.read_interfaces();
-        let (known, result) = match self.evaluate(&self.reports) {
-            Err(conflict) => (None, Err(Error::Failed(conflict.to_string()))),
+        let (believed, known, result) = match self.evaluate(&self.reports) {
+            Err(conflict) => (Vec::new(), None, Err(Error::Failed(conflict.to_string()))),
             Ok((resolved, mut identity)) => {
                 identity.warnings.splice(0..0, self.config_warnings.iter().cloned());
                 identity.warnings.extend(self.shortfalls(&identity));
@@ -165,13 +176,13 @@ impl Discoverer {
                 } else {
                     Err(self.lack(&missing, &resolved, &identity))
                 };
-                (Some(identity), result)
+                (resolved.believed, Some(identity), result)
             }
         };
         if let Ok(identity) = &result {
             (self.node_ips, self.is_refresh) = (identity.node_ips.clone(), true);
         }
-        Discovery { reports: self.reports.clone(), known, result }
+        Discovery { reports: self.reports.clone(), believed, known, result }
     }
 
     /// Saves the last live values, if there are new ones.
@@ -271,14 +282,10 @@ impl Discoverer {
             .and_then(Report::failure)
             .filter(|failure| failure.is_absent());
         let because = api_absence.map(|why| format!(" (api: {why})")).unwrap_or_default();
-        let labelled = [
-            (Field::Zone, crate::model::labels::ZONE),
-            (Field::InstanceType, crate::model::labels::INSTANCE_TYPE),
-            (Field::HostId, crate::model::labels::HOST_ID),
-        ];
-        let unknown: Vec<Field> = labelled
+        // Many clouds have no regions.
+        let unknown: Vec<Field> = labels::FIELDS
             .into_iter()
-            .filter(|(_, key)| identity.label_standing.undecided.contains(*key))
+            .filter(|(field, keys)| *field != Field::Region && identity.label_standing.undecided.contains(keys[0]))
             .map(|(field, _)| field)
             .collect();
         if !unknown.is_empty() {

@@ -135,7 +135,8 @@ pub(super) async fn gather(
     let reports = |slots: &[Slot]| {
         known.iter().chain(slots.iter().filter_map(|slot| slot.report.as_ref())).cloned().collect::<Vec<_>>()
     };
-    let (mut wake_at, mut enough_since, mut said_waiting) = (Duration::ZERO, None, round.is_refresh);
+    let (mut wake_at, mut enough_since, mut said_waiting) =
+        (Duration::ZERO, None, round.is_refresh || round.number > 0);
     loop {
         advance(&mut slots, round.started, wake_at).await;
         let now = round.started.elapsed();

@@ -7,7 +7,7 @@ mod api;
 mod backoff;
 mod credentials;
 mod follow;
-mod lock;
+mod goal;
 mod node;
 mod plan;
 mod report;

@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep_until};
 use super::api::Api;
 use super::backoff::{Backoff, Damper};
 use super::follow::{Sight, View};
-use super::lock::Lock;
 use super::plan::{Kind, PAUSED, Plan, Write, plan};
 use super::report::{Notice, Reporter};
 use super::{Desired, Node, Options, Status};
+use crate::world::FileLock;
 
 const LOCK_POLL: Duration = Duration::from_secs(2);
 const MAX_WAIT_AFTER_FAULT: Duration = Duration::from_secs(20);
@@ -27,10 +27,10 @@ pub struct Syncer<'a> {
     view: &'a View,
     status: watch::Sender<Status>,
     reporter: Reporter<'a>,
-    sync_lock: Lock,
+    sync_lock: FileLock,
     /// Apart from the other, or the unit, which may not remove the taint, would keep the
     /// DaemonSet from ever doing so.
-    initialize_lock: Lock,
+    initialize_lock: FileLock,
     history: History,
 }
 
@@ -77,7 +77,7 @@ impl Round {
     }
 
     /// Whether we hold `lock`. If not, says so and comes back for it.
-    fn holds(&mut self, lock: &mut Lock) -> bool {
+    fn holds(&mut self, lock: &mut FileLock) -> bool {
         match lock.hold() {
             Ok(true) => return true,
             Ok(false) => self.notices.push(Notice::Info(format!(
@@ -102,8 +102,8 @@ impl<'a> Syncer<'a> {
             view,
             status,
             reporter,
-            sync_lock: Lock::new(options.lock_dir.join("sync.lock")),
-            initialize_lock: Lock::new(options.lock_dir.join("initialize.lock")),
+            sync_lock: FileLock::new(options.lock_dir.join("sync.lock")),
+            initialize_lock: FileLock::new(options.lock_dir.join("initialize.lock")),
             history: History::default(),
         }
     }

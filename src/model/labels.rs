@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Known, LabelStanding, NodeOptions, Resolved, text::excerpt};
+use super::{Field, Known, LabelStanding, NodeOptions, Resolved, text::excerpt};
 
 pub const CLOUD: &str = "nodemeta/cloud";
 pub const HOST_ID: &str = "nodemeta/host-id";
@@ -12,6 +12,14 @@ pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
+
+/// The labels that carry a field: the current key, then any older one.
+pub const FIELDS: [(Field, &[&str]); 4] = [
+    (Field::Region, &[REGION, BETA_REGION]),
+    (Field::Zone, &[ZONE, BETA_ZONE]),
+    (Field::InstanceType, &[INSTANCE_TYPE, BETA_INSTANCE_TYPE]),
+    (Field::HostId, &[HOST_ID]),
+];
 
 const LONGEST_VALUE: usize = 63;
 const LONGEST_DNS_NAME: usize = 253;

@@ -3,11 +3,13 @@
 //! Each read is cut down to the fields that are used and then passes through the [`Tape`], which
 //! records it for a capture or replays it from one. So a replay runs the same code as a live node.
 
+mod address_changes;
 mod api_client;
 mod cooldown;
 pub mod dhcp;
 mod dns;
 pub mod drive;
+mod file_lock;
 mod files;
 mod interfaces;
 mod metadata_client;
@@ -16,9 +18,11 @@ mod tape;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+pub use address_changes::AddressChanges;
 pub use api_client::{ApiClient, Reply, Request, Tls, root_cause};
 pub use cooldown::retry_after;
 pub use dns::use_built_in_resolvers;
+pub use file_lock::FileLock;
 pub use files::{Root, SMALL_FILE, read_given};
 pub use metadata_client::{Pace, Service};
 pub use replace::replace_files;

@@ -5,12 +5,12 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-pub struct Lock {
+pub struct FileLock {
     pub path: PathBuf,
     held: Option<File>,
 }
 
-impl Lock {
+impl FileLock {
     pub fn new(path: PathBuf) -> Self {
         Self { path, held: None }
     }
@@ -54,8 +54,8 @@ mod tests {
     fn one_holder_at_a_time_even_after_the_folder_was_deleted() {
         let dir = tempfile::tempdir().unwrap();
         let folder = dir.path().join("run");
-        let mut first = Lock::new(folder.join("lock"));
-        let mut second = Lock::new(folder.join("lock"));
+        let mut first = FileLock::new(folder.join("lock"));
+        let mut second = FileLock::new(folder.join("lock"));
         assert_eq!((first.hold(), second.hold()), (Ok(true), Ok(false)));
         assert_eq!(first.hold(), Ok(true));
 

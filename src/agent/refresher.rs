@@ -1,0 +1,109 @@
+//! The loop that discovers: at the start, on the timer, on SIGHUP, and in part when an address changes.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use tokio::signal::unix::Signal;
+use tokio::time::{Instant, sleep_until};
+
+use super::board::Board;
+use super::pace::Pace;
+use super::{Reload, systemd};
+use crate::config::Settings;
+use crate::discover::Discoverer;
+use crate::error::Error;
+use crate::model::{Report, SourceName};
+use crate::world::{AddressChanges, World};
+
+pub(super) struct Refresher<'a> {
+    board: &'a RefCell<Board>,
+    reload: Reload<'a>,
+    /// `None` until the cloud has been detected and its config read.
+    discoverer: Option<Discoverer>,
+}
+
+impl<'a> Refresher<'a> {
+    pub fn new(board: &'a RefCell<Board>, reload: Reload<'a>) -> Self {
+        Self { board, reload, discoverer: None }
+    }
+
+    /// Ends only if it cannot begin and systemd is not there to show why.
+    pub async fn run(mut self, mut hangup: Signal) -> Error {
+        let mut address_changes = AddressChanges::watch();
+        let (world, settings) = self.board.borrow().surroundings();
+        systemd::starting(settings.timeout);
+        match self.adopt(world, settings).await {
+            Err(error) if !systemd::is_supervising() => return error,
+            adopted => self.board.borrow_mut().record_setup(adopted),
+        }
+        let mut failed = self.discover().await;
+        systemd::ready();
+
+        let mut pace = Pace::default();
+        loop {
+            let due = Instant::now() + pace.rest(self.board.borrow().surroundings().1.refresh, failed);
+            loop {
+                tokio::select! {
+                    () = sleep_until(due) => break self.renew().await,
+                    _ = hangup.recv() => break self.reload().await,
+                    () = address_changes.next() => self.reconsider(),
+                }
+            }
+            failed = self.discover().await;
+        }
+    }
+
+    /// Whether it should be tried again before the next refresh is due.
+    async fn discover(&mut self) -> bool {
+        let Some(discoverer) = &mut self.discoverer else { return true };
+        let discovery = discoverer.discover().await;
+        let mut board = self.board.borrow_mut();
+        board.metrics.count(&discovery);
+        board.record(discoverer, &discovery);
+        board.cannot_write() || discovery.reports.iter().any(may_recover)
+    }
+
+    fn reconsider(&mut self) {
+        if let Some(discoverer) = &mut self.discoverer {
+            let discovery = discoverer.conclude();
+            self.board.borrow_mut().record(discoverer, &discovery);
+        }
+    }
+
+    /// A pod gets no SIGHUP when its Secret is rotated.
+    async fn renew(&mut self) {
+        let (world, settings) = self.board.borrow().surroundings();
+        if self.discoverer.as_ref().is_none_or(Discoverer::is_outdated) {
+            let adopted = self.adopt(world, settings).await;
+            self.board.borrow_mut().record_setup(adopted);
+        }
+    }
+
+    async fn reload(&mut self) {
+        let adopted = match (self.reload)() {
+            Ok((world, settings)) => self.adopt(world, settings).await,
+            Err(error) => Err(error.into()),
+        };
+        self.board.borrow_mut().record_setup(adopted);
+    }
+
+    /// Works with these settings from now on, unless that fails where the earlier ones did not.
+    async fn adopt(&mut self, world: Arc<World>, settings: Arc<Settings>) -> Result<(), Error> {
+        let made = Discoverer::new(world.clone(), settings.clone()).await;
+        if made.is_ok() || self.discoverer.is_none() {
+            self.board.borrow_mut().move_to(world, settings);
+        }
+        let mut discoverer = made?;
+        if let Some(earlier) = self.discoverer.take() {
+            discoverer.succeed(earlier);
+        }
+        self.discoverer = Some(discoverer);
+        Ok(())
+    }
+}
+
+/// An API's refusal waits for the next refresh, since quick retries of a wrong password can lock the account.
+fn may_recover(report: &Report) -> bool {
+    report.source.is_live()
+        && report.fault().is_some_and(|fault| fault.is_transient() || report.source != SourceName::Api)
+}

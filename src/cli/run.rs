@@ -1,0 +1,33 @@
+//! `nodemeta run`
+
+use clap::Command;
+use tracing::level_filters::LevelFilter;
+
+use super::Context;
+use crate::agent::{self, systemd};
+use crate::config::{ConfigError, Layer};
+use crate::error::Error;
+
+pub(super) fn command() -> Command {
+    Command::new("run")
+        .about("Run the agent: write the files, refresh them, and with --sync-node keep the Node true")
+        .after_help(
+            "SIGHUP reloads the settings and credentials, and refreshes at once.\n\n\
+         Examples:\n  sudo nodemeta run --listen 127.0.0.1:9847\n  \
+         sudo nodemeta run --sync-node --kubeconfig /etc/kubernetes/kubelet.conf --dry-run",
+        )
+}
+
+pub(super) async fn run(flags: &Layer) -> Result<(), Error> {
+    let load = || {
+        let context = Context::load(flags)?;
+        context.start_log(LevelFilter::INFO);
+        Ok((context.world, context.settings))
+    };
+    let (world, settings) = load().inspect_err(|ConfigError(why)| {
+        // A mistake in our settings must not hold the kubelet back.
+        systemd::status(why);
+        systemd::ready();
+    })?;
+    agent::run(world, settings, &load).await
+}

@@ -1,0 +1,58 @@
+//! From the settings and a discovery to what the Node should say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Desired, Options};
+use crate::cloud::common::dmi::machine_uuid;
+use crate::config::Settings;
+use crate::discover::Discoverer;
+use crate::model::{Identity, Report};
+use crate::output::output_dir;
+use crate::world::World;
+
+impl Options {
+    pub fn new(world: &World, settings: &Settings) -> Self {
+        let sync = &settings.sync;
+        Self {
+            node_name: sync.node_name.clone(),
+            host_name: world.hostname().unwrap_or_default(),
+            kubeconfig: sync.kubeconfig.clone(),
+            api_server: sync.api_server.clone(),
+            root: world.root.path().to_owned(),
+            initialize: sync.initialize,
+            overwrite_labels: sync.overwrite_labels,
+            dry_run: settings.dry_run,
+            lock_dir: output_dir(world, settings),
+        }
+    }
+}
+
+impl Desired {
+    /// `None` without an instance id, since then no Node can be told from another's.
+    pub fn new(discoverer: &Discoverer, reports: &[Report], identity: &Identity) -> Option<Self> {
+        let (world, settings) = (&discoverer.setup().world, &discoverer.setup().settings);
+        let (instance_id, standing) = (identity.instance_id.clone()?, identity.label_standing.clone());
+        let mut skipped: BTreeSet<String> = settings.node.skip_labels.iter().cloned().collect();
+        let mut labels = identity.labels.clone();
+        if !settings.publish.labels {
+            // Workloads may select on those that we wrote earlier, so they are handed over, not removed.
+            skipped.extend(std::mem::take(&mut labels).into_keys().chain(standing.undecided.iter().cloned()));
+        }
+        // An id that is too doubtful for a provider ID must not steer a load balancer either.
+        let id_annotation = discoverer.conventions().id_annotation.filter(|_| identity.provider_id.is_some());
+        Some(Self {
+            provider_id: identity.provider_id.clone().filter(|_| settings.publish.provider_id),
+            parse_provider_id: discoverer.cloud().parse_provider_id,
+            machine_uuid: machine_uuid(world).ok(),
+            labels,
+            fill_only: standing.fill_only,
+            undecided: standing.undecided,
+            skipped,
+            annotations: BTreeMap::from_iter(id_annotation.map(|key| (key.to_owned(), instance_id.clone()))),
+            addresses: if settings.publish.node_ip { identity.addresses.clone() } else { Vec::new() },
+            zone_pending: identity.zone.is_none()
+                && reports.iter().any(|report| report.source.is_live() && report.fault().is_some()),
+            instance_id,
+        })
+    }
+}
