@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# What a case's `guest` script may call. A failed check does not end the script, since a boot is dear.
+set -uo pipefail
+
+failures=0
+trap 'exit $(($? || failures))' EXIT
+
+# check WHAT COMMAND...
+check() {
+    local what=$1 output
+    shift
+    if output=$("$@" 2>&1); then
+        echo "ok    [${SECONDS}s] $what"
+    else
+        printf 'FAIL  [%ss] %s\n%s\n' "$SECONDS" "$what" "$output"
+        failures=$((failures + 1))
+    fi
+}
+
+# eventually COMMAND...: repeats it until it succeeds, for five minutes at most.
+eventually() {
+    local deadline=$((SECONDS + 300))
+    until "$@" &>/dev/null; do
+        ((SECONDS < deadline)) || { "$@"; return; }
+        sleep 2
+    done
+}
+
+# prints TEXT COMMAND...: it succeeds, and its whole output is TEXT.
+prints() {
+    local expected=$1 output
+    shift
+    output=$("$@" 2>&1) && [[ $output == "$expected" ]] && return
+    printf 'expected: %s\n     got: %s\n' "$expected" "$output"
+    return 1
+}
+
+# mentions PATTERN COMMAND...: its output has a match, whatever its status.
+mentions() {
+    local pattern=$1 output
+    shift
+    output=$("$@" 2>&1)
+    grep -E -- "$pattern" <<<"$output" && return
+    printf 'expected %s in:\n%s\n' "$pattern" "$output"
+    return 1
+}
+
+not() { ! "$@"; }
+
+# property UNIT NAME
+property() { systemctl show --value --property "$2" "$1"; }
+
+# The running kubelet's arguments.
+kubelet_command() { xargs -0 <"/proc/$(property kubelet MainPID)/cmdline"; }
+
+# metadata up|silent|resized
+metadata() { curl -fsS -X PUT "http://192.0.2.1:8080/$1"; }
+
+# node_request [CURL_OPTION]...: on the Node, as the cluster's admin.
+node_request() {
+    curl -fsS --cacert /lab/ca.crt --cert /lab/admin.pem "$@" https://192.0.2.1:16443/api/v1/nodes/worker-1
+}
+
+# node FILTER: jq on the Node as it is now.
+node() { node_request -X GET | jq -rc "$1"; }
+
+# created FILTER: jq on the Node as the kubelet last created it, from the API server's audit log.
+created() {
+    curl -fsS http://192.0.2.1:8081/audit.jsonl | jq -src "map(select(.verb == \"create\" and
+        .responseStatus.code == 201 and (.userAgent | startswith(\"kubelet\")))) | last.requestObject | $1"
+}

@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# What a case's `host` script may call. It runs at the top of the repository. See README.md.
+set -euo pipefail
+
+WORK=$(mktemp -d)
+OVERLAY=$WORK/overlay
+netns=nodemeta-guest-$$
+# server1 of tests/samples/openstack.
+server=tests/samples/openstack/server1 id=194abf67-95f4-4057-9383-d865b19bb624 mac=fa:16:3e:00:01:01
+machine=() servers=()
+
+finish() {
+    ((${#servers[@]} == 0)) || kill "${servers[@]}" || true
+    tests/lab/kubernetes/down "$WORK/kube"
+    ip netns delete "$netns"
+    rm -rf "$WORK"
+}
+trap finish EXIT
+
+# put MODE PATH: makes standard input a file of the guest.
+put() { install -D -m "$1" /dev/stdin "$OVERLAY$2"; }
+
+enable_unit() {
+    mkdir -p "$OVERLAY/etc/systemd/system/multi-user.target.wants"
+    ln -s "/lib/systemd/system/$1" "$OVERLAY/etc/systemd/system/multi-user.target.wants"
+}
+
+serve() {
+    ip netns exec "$netns" "$@" &
+    servers+=($!)
+}
+
+# The namespace has no uplink, so these addresses reach nothing but this case's own servers.
+ip netns add "$netns"
+ip -n "$netns" link set lo up
+ip -n "$netns" tuntap add tap0 mode tap
+ip -n "$netns" address add 192.0.2.1/24 dev tap0
+ip -n "$netns" address add 169.254.169.254/32 dev lo
+ip -n "$netns" link set tap0 up
+serve dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file= --port=0 --interface=tap0 --leasefile-ro \
+    --no-ping --dhcp-range=192.0.2.0,static --dhcp-host=$mac,192.0.2.10
+put 644 /lab/guest.sh <tests/guest/guest.sh
+
+nova_firmware() {
+    machine+=(--uuid "$id" --smbios "type=1,manufacturer=OpenStack Foundation,product=OpenStack Nova,serial=$id")
+}
+
+nova_cdrom() {
+    gunzip <"$server/config-drive.iso.gz" >"$WORK/drive.iso"
+    machine+=(--cdrom "$WORK/drive.iso")
+}
+
+# metadata_service up|silent
+metadata_service() { serve python3 tests/guest/metadata.py "$server/metadata" "$1"; }
+
+# An API server, the kubeconfig of the Node worker-1, and a credential for the guest's checks.
+cluster() {
+    tests/lab/kubernetes/up --netns "$netns" --address 192.0.2.1 "$WORK/kube"
+    # shellcheck source=/dev/null
+    . "$WORK/kube/env"
+    echo worker-1 | put 644 /etc/hostname
+    node_kubeconfig worker-1 | put 600 /etc/kubernetes/kubelet.conf
+    put 644 /lab/ca.crt <"$WORK/kube/ca.crt"
+    awk '$1 ~ /^client-/ { print $2 }' "$KUBECONFIG" | base64 -d | put 600 /lab/admin.pem
+    mkdir "$WORK/public"
+    ln -s "$WORK/kube/audit.jsonl" "$WORK/public"
+    serve python3 -m http.server --bind 192.0.2.1 --directory "$WORK/public" 8081 &>/dev/null
+}
+
+# boot [OPTION]...: runs the case's `guest` script. The options are those of tests/lab/vm/boot.
+boot() {
+    tests/lab/vm/boot --netns "$netns" --mac $mac --overlay "$OVERLAY" --out "$LOGS" \
+        "${machine[@]}" "$@" "$GUEST_CACHE" "tests/guest/cases/$CASE/guest"
+}
