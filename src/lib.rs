@@ -7,6 +7,7 @@ pub mod cli;
 pub mod cloud;
 pub mod config;
 pub mod discover;
+pub mod doctor;
 pub mod error;
 pub mod kube;
 pub mod model;

@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::{capture, get, instance, labels, run, show, write};
+use super::{capture, doctor, get, instance, labels, run, show, write};
 use crate::config::Layer;
 use crate::config::catalog::{Group, Kind, SETTINGS, Setting};
 
@@ -25,6 +25,7 @@ pub fn command() -> Command {
         write::command(),
         run::command(),
         instance::command(),
+        doctor::command(),
         capture::command(),
     ];
     Command::new("nodemeta")

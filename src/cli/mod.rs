@@ -3,6 +3,7 @@
 mod capture;
 mod context;
 mod definition;
+mod doctor;
 mod get;
 mod instance;
 mod labels;
@@ -58,6 +59,7 @@ async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
         "get" => get::run(context, arguments).await,
         "write" => write::run(context).await,
         "instance" => instance::run(context, arguments).await,
+        "doctor" => doctor::run(context).await,
         "capture" => capture::run(context, arguments).await,
         _ => Err(Error::Failed(format!("{name} is not a command"))),
     }

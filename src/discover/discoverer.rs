@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::api_source::ApiSource;
 use super::gather::{Round, Standing, gather};
@@ -12,7 +12,7 @@ use super::judge::{Judge, missing};
 use super::schedule::Policy;
 use super::state::State;
 use super::{CloudConfigs, PROGRESS, choose, survey};
-use crate::cloud::{self, Cloud, Setup, Source};
+use crate::cloud::{self, Cloud, Setup, Source, Visit};
 use crate::config::{ApiMode, ConfigError, Settings};
 use crate::error::Error;
 use crate::model::text::{excerpt, join};
@@ -33,6 +33,11 @@ pub struct Discovery {
     /// What is known, even if that is not all that is required.
     pub known: Option<Identity>,
     pub result: Result<Identity, Error>,
+}
+
+impl Discovery {
+    /// How the warning about a label's unknown value begins.
+    pub const NO_SOURCE_KNOWS: &str = "no source knows the";
 }
 
 pub struct Discoverer {
@@ -64,6 +69,15 @@ impl Discoverer {
             Some(cloud) => cloud,
             None => choose(&survey(&world, &settings, &configs, false).await)?,
         };
+        Ok(Self { detection_started: Some(started), ..Self::for_cloud(cloud, configs, world, settings)? })
+    }
+
+    pub fn for_cloud(
+        cloud: &'static Cloud,
+        configs: CloudConfigs,
+        world: Arc<World>,
+        settings: Arc<Settings>,
+    ) -> Result<Self, Error> {
         let setup = Setup { world, settings, config: configs.of(cloud)?, is_query: false };
         let provider = (cloud.configure)(&setup)?;
         let mut sources = provider.sources;
@@ -78,7 +92,7 @@ impl Discoverer {
             overrides,
             conventions: provider.conventions,
             config_warnings: [configs.warnings, setup.config.warnings(), provider.warnings].concat(),
-            detection_started: Some(started),
+            detection_started: None,
             rounds: 0,
             is_refresh: false,
             state: State::load(&setup.world, &setup.settings),
@@ -185,6 +199,17 @@ impl Discoverer {
         Discovery { reports: self.reports.clone(), believed, known, result }
     }
 
+    /// Tries the API once if `discovery` had no need of it, to tell whether it would work. The answer is not used.
+    pub async fn try_idle_api(&self, discovery: &Discovery) -> Option<Report> {
+        let was_idle = discovery.reports.iter().all(|report| report.source != SourceName::Api);
+        let api = self.sources.iter().find(|source| source.name() == SourceName::Api && was_idle)?;
+        let id = discovery.known.as_ref()?.instance_id.clone()?;
+        self.setup.world.may_send().ok()?;
+        let (visit, started) = (Visit { instance: Some((id, true)), ..Visit::default() }, Instant::now());
+        let outcome = timeout(self.setup.settings.timeout, api.read(&visit)).await.unwrap_or(Err(Failure::silent()));
+        Some(Report { elapsed: started.elapsed(), ..Report::new(SourceName::Api, outcome) })
+    }
+
     /// Saves the last live values, if there are new ones.
     pub fn save_state(&self) -> Result<(), Error> {
         match &self.state {
@@ -289,7 +314,7 @@ impl Discoverer {
             .map(|(field, _)| field)
             .collect();
         if !unknown.is_empty() {
-            vec![format!("no source knows the {}{because}", join(unknown, " or the "))]
+            vec![format!("{} {}{because}", Discovery::NO_SOURCE_KNOWS, join(unknown, " or the "))]
         } else if settings.api == ApiMode::Always && api_absence.is_some() && !settings.offline {
             vec![format!("the API was not asked, though api is always{because}")]
         } else {

@@ -1,0 +1,124 @@
+//! Looks at every step from the evidence to the Node, and says what is wrong and what would mend it. It changes nothing.
+
+mod finding;
+mod node;
+mod render;
+mod sources;
+
+use std::sync::Arc;
+
+use crate::cloud::{self, Cloud};
+use crate::config::Settings;
+use crate::discover::{CloudConfigs, Discoverer, Evidence, choose, survey};
+use crate::error::Error;
+use crate::kube::Desired;
+use crate::model::{Identity, Report, SourceName};
+use crate::output::{ForeignLabels, KubeletFlags, output_dir};
+use crate::world::{World, read_given};
+pub use finding::{Finding, Verdict};
+
+#[derive(Default)]
+pub struct Diagnosis {
+    evidence: Vec<Evidence>,
+    /// What was seen that names no cloud.
+    notes: Vec<String>,
+    reports: Vec<Report>,
+    believed: Vec<SourceName>,
+    findings: Vec<Finding>,
+    /// What kept the examination from reaching the sources.
+    obstacle: Option<Error>,
+}
+
+impl Diagnosis {
+    /// `warnings` are those about the settings.
+    pub async fn make(world: Arc<World>, settings: Arc<Settings>, warnings: &[String]) -> Self {
+        let mut diagnosis = Self::default();
+        diagnosis.findings.extend(warnings.iter().map(|text| Finding::from_message(Verdict::Warning, text)));
+        if let Err(error) = diagnosis.examine(&world, &settings).await {
+            diagnosis.findings.push(Finding::from_error(&error));
+            diagnosis.obstacle = Some(error);
+        }
+        diagnosis
+    }
+
+    /// An error if there is a problem, with the exit code that `show` would give where it could not start.
+    pub fn outcome(&self) -> Result<(), Error> {
+        let summary = match self.findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count() {
+            0 => return Ok(()),
+            1 => "found 1 problem".to_owned(),
+            count => format!("found {count} problems"),
+        };
+        Err(match self.obstacle {
+            Some(Error::NoCloud(_)) => Error::NoCloud(summary),
+            Some(Error::Config(_)) => crate::config::ConfigError(summary).into(),
+            _ => Error::Failed(summary),
+        })
+    }
+
+    async fn examine(&mut self, world: &Arc<World>, settings: &Arc<Settings>) -> Result<(), Error> {
+        let configs = CloudConfigs::read(world, settings)?;
+        let cloud = self.detect(world, settings, &configs).await?;
+        let mut discoverer = Discoverer::for_cloud(cloud, configs, world.clone(), settings.clone())?;
+        self.findings.push(Finding::ok(match discoverer.setup().config.path.as_str() {
+            "" => "there is no cloud config, and none is required".to_owned(),
+            path => format!("the cloud config {path} is well-formed"),
+        }));
+
+        let discovery = discoverer.discover().await;
+        (self.reports, self.believed) = (discovery.reports.clone(), discovery.believed.clone());
+        self.findings.extend(sources::findings(&discovery));
+        if let Some(report) = discoverer.try_idle_api(&discovery).await {
+            self.findings.extend(sources::idle_api(&report));
+            self.believed.push(report.source);
+            self.reports.push(report);
+            self.reports.sort_by_key(|report| report.source);
+        }
+
+        let Ok(identity) = &discovery.result else { return Ok(()) };
+        self.findings.extend(kubelet_env(world, settings, identity));
+        if let Some(desired) = Desired::new(&discoverer, &discovery.reports, identity) {
+            self.findings.extend(node::findings(world, settings, &desired, identity).await);
+        }
+        Ok(())
+    }
+
+    async fn detect(
+        &mut self,
+        world: &World,
+        settings: &Settings,
+        configs: &CloudConfigs,
+    ) -> Result<&'static Cloud, Error> {
+        let survey = survey(world, settings, configs, true).await;
+        let detected = choose(&survey);
+        (self.evidence, self.notes) = (survey.evidence, survey.notes);
+        let Some(named) = settings.provider.as_deref().and_then(cloud::named) else {
+            return detected.inspect(|cloud| self.findings.push(Finding::ok(format!("the cloud is {}", cloud.name))));
+        };
+        self.findings.push(match detected {
+            Ok(other) if other.name != named.name => Finding::new(
+                Verdict::Warning,
+                format!("the provider setting says {}, but the evidence is for {}", named.name, other.name),
+                "remove the setting, unless you know the evidence to be wrong",
+            ),
+            _ => Finding::ok(format!("the cloud is {}, as the provider setting says", named.name)),
+        });
+        Ok(named)
+    }
+}
+
+/// Whether the kubelet's next start would get what is known now.
+fn kubelet_env(world: &World, settings: &Settings, identity: &Identity) -> Option<Finding> {
+    const LIMIT: u64 = 1 << 20;
+    let path = output_dir(world, settings).join("kubelet.env");
+    let written = read_given(&path, LIMIT).ok().filter(|_| !world.tape.is_replaying())?;
+    let flags = KubeletFlags::new(identity, settings.publish, &ForeignLabels::load(world, settings, identity));
+    Some(if written == flags.env_file().as_bytes() {
+        Finding::ok(format!("{} is current", path.display()))
+    } else {
+        Finding::new(
+            Verdict::Warning,
+            format!("{} differs from what would be written now", path.display()),
+            "if the agent has these settings, make it refresh: systemctl reload nodemeta",
+        )
+    })
+}

@@ -1,0 +1,90 @@
+//! Where the Node differs from what is known here.
+
+use tokio::time::timeout;
+
+use super::{Finding, Verdict};
+use crate::config::Settings;
+use crate::kube::{self, Desired, Node, Options};
+use crate::model::{Identity, labels, parse_uuid};
+use crate::world::World;
+
+/// kubeadm's, k3s's and RKE2's.
+const KUBELET_KUBECONFIGS: [&str; 3] = [
+    "/etc/kubernetes/kubelet.conf",
+    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+];
+
+pub(super) async fn findings(
+    world: &World,
+    settings: &Settings,
+    desired: &Desired,
+    identity: &Identity,
+) -> Vec<Finding> {
+    let skipped = |why: &str| vec![Finding::from_message(Verdict::Skipped, &format!("the Node was not read: {why}"))];
+    if world.may_send().is_err() {
+        return skipped("offline");
+    }
+    // What someone else wrote is to be shown as such, whatever the agent would do about it.
+    let mut options = Options { overwrite_labels: false, ..Options::new(world, settings) };
+    if options.kubeconfig.is_none() && !settings.sync.enabled {
+        options.kubeconfig = KUBELET_KUBECONFIGS.iter().map(|path| world.root.resolve(path)).find(|path| path.exists());
+        if options.kubeconfig.is_none() {
+            return skipped("no kubelet's kubeconfig was found; name one with --kubeconfig");
+        }
+    }
+    if let Some(path) = options.kubeconfig.as_ref().filter(|path| path.try_exists().is_ok_and(|exists| !exists)) {
+        let text = format!("the Node was not read: there is no {}", path.display());
+        return vec![Finding::new(Verdict::Warning, text, "join the cluster, or correct kubeconfig")];
+    }
+    let read = timeout(settings.timeout, kube::read_node(&options)).await;
+    match read.unwrap_or_else(|_| Err("the API server gave no answer in time".into())) {
+        Ok(node) => compare(&node, desired, &options, identity),
+        Err(why) => {
+            let was_asked_for = settings.sync.enabled || settings.sync.kubeconfig.is_some();
+            let verdict = if was_asked_for { Verdict::Problem } else { Verdict::Warning };
+            let remedy = "run as root, and check kubeconfig, kube-api-server and node-name";
+            vec![Finding::new(verdict, format!("the Node cannot be read: {why}"), remedy)]
+        }
+    }
+}
+
+fn compare(node: &Node, desired: &Desired, options: &Options, identity: &Identity) -> Vec<Finding> {
+    let (name, plan) = (&node.metadata.name, kube::plan(node, desired, options));
+    if let Some(refusal) = &plan.refusal {
+        return vec![Finding::from_message(Verdict::Problem, refusal)];
+    }
+    let differs = |message: &String| Finding::from_message(Verdict::Problem, &format!("Node {name}: {message}"));
+    let mut findings: Vec<Finding> = plan.differences.iter().map(|difference| differs(&difference.message)).collect();
+    let remedy = if plan.paused {
+        "remove the Node's annotation nodemeta/paused"
+    } else {
+        "run the agent with sync-node, as nodemeta setup arranges; if it runs, see its log"
+    };
+    let pending = plan.writes.iter().flat_map(|write| &write.changes);
+    findings.extend(
+        pending.map(|change| Finding::new(Verdict::Problem, format!("Node {name}: still to do: {change}"), remedy)),
+    );
+    findings.extend(identity.zone.iter().flat_map(|zone| storage_zones(node, zone)));
+    if findings.is_empty() {
+        findings.push(Finding::ok(format!("Node {name} agrees")));
+    }
+    findings
+}
+
+/// A storage plugin labels the Node once, as `topology.DRIVER/zone`, and its volumes follow that label.
+fn storage_zones<'a>(node: &'a Node, zone: &'a str) -> impl Iterator<Item = Finding> + 'a {
+    let is_plugins = |key: &str| key.starts_with("topology.") && key.ends_with("/zone") && key != labels::ZONE;
+    // Some plugins give the zone's id, which says nothing about its name.
+    let differs = |value: &str| value != labels::clean_value(zone) && parse_uuid(value).is_none();
+    node.metadata.labels.iter().filter(move |(key, value)| is_plugins(key) && differs(value)).map(
+        move |(key, value)| {
+            Finding::new(
+                Verdict::Problem,
+                format!("Node {}: the storage plugin's label {key} is {value:?}, not {zone:?}", node.metadata.name),
+                "if the VM has moved, delete that label and restart the plugin's pod on this node; \
+             volumes made in the old zone will no longer be scheduled here",
+            )
+        },
+    )
+}
