@@ -140,6 +140,11 @@ pub trait Source: Send + Sync {
     fn so_far(&self, _visit: &Visit) -> Option<Answer> {
         None
     }
+
+    /// What to report of an attempt that was given up with nothing learnt.
+    fn silence(&self) -> Failure {
+        Failure::silent()
+    }
 }
 
 /// Read-only access to a cloud. Each call is one attempt, but for one new login when a token has expired.
@@ -153,6 +158,11 @@ pub trait Api: Send + Sync {
     /// One page of instances, from the start or from an earlier page's `next`. A `name` only narrows the
     /// search: near misses may come too, and the caller compares it with each name, host name and id.
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure>;
+
+    /// Fails if the provider ID says that its instance is elsewhere, so that `get` would not find it.
+    async fn check_provider_id(&self, _provider_id: &str) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Default)]

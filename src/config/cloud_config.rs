@@ -90,6 +90,11 @@ impl CloudConfig {
         given.map(|text| parse_duration(&text).map_err(|why| self.error(name, &why))).transpose()
     }
 
+    /// The key's last line.
+    pub fn line(&self, name: &str) -> Option<usize> {
+        self.entries.iter().rfind(|entry| entry.is(name)).map(|entry| entry.line).filter(|line| *line > 0)
+    }
+
     /// An error that points at the key's last line.
     pub fn error(&self, name: &str, why: &str) -> ConfigError {
         match self.entries.iter().rfind(|entry| entry.is(name)) {

@@ -101,4 +101,8 @@ impl Source for ApiSource {
         };
         self.setup.world.tape.observe("api", find).await.map(Answer::from)
     }
+
+    fn silence(&self) -> Failure {
+        self.setup.world.api_silence()
+    }
 }

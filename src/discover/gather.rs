@@ -100,7 +100,7 @@ impl Slot {
         let Some((visit, _)) = self.attempt.take() else { return };
         // An earlier attempt's failure says more than this one's silence.
         let earlier = self.report.as_ref().map(|report| report.outcome.clone());
-        self.record(self.source.so_far(&visit).map(Ok).or(earlier).unwrap_or(Err(Failure::silent())), now);
+        self.record(self.source.so_far(&visit).map(Ok).or(earlier).unwrap_or_else(|| Err(self.source.silence())), now);
     }
 
     fn record(&mut self, outcome: Result<Answer, Failure>, now: Duration) {

@@ -102,6 +102,9 @@ impl Instances {
                 ConfigError(format!("\"{}\" is not a provider ID of {}", excerpt(wanted), self.cloud.name)).into()
             );
         }
+        if by_provider_id.is_some() {
+            self.query().check_provider_id(wanted).await.map_err(failed)?;
+        }
         let mut matches = match by_provider_id.or_else(|| (self.cloud.parse_id)(wanted)) {
             Some(id) => self.query().by_id(&id).await.map(Vec::from_iter),
             None => self.query().named(wanted).await,
@@ -137,7 +140,7 @@ impl Instances {
     }
 
     fn query(&self) -> Query<'_> {
-        Query::until(self.api.as_ref(), self.deadline)
+        Query::until(self.api.as_ref(), self.deadline, &self.setup.world)
     }
 
     fn identity(&self, mut facts: Facts) -> Identity {

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::schedule::pause_after;
 use crate::cloud::Api;
 use crate::model::{Facts, Failure};
+use crate::world::World;
 
 /// Far above any real project, and within a small machine's memory.
 const MOST_INSTANCES: usize = 100_000;
@@ -16,7 +17,7 @@ const MOST_BARREN_PAGES: u32 = 20;
 pub struct Query<'a> {
     api: &'a dyn Api,
     /// Until when failures are retried. Without it, the caller does that.
-    deadline: Option<Instant>,
+    deadline: Option<(Instant, &'a World)>,
 }
 
 impl<'a> Query<'a> {
@@ -24,12 +25,16 @@ impl<'a> Query<'a> {
         Self { api, deadline: None }
     }
 
-    pub fn until(api: &'a dyn Api, deadline: Instant) -> Self {
-        Self { api, deadline: Some(deadline) }
+    pub fn until(api: &'a dyn Api, deadline: Instant, world: &'a World) -> Self {
+        Self { api, deadline: Some((deadline, world)) }
     }
 
     pub async fn by_id(&self, id: &str) -> Result<Option<Facts>, Failure> {
         self.persist(|| self.api.get(id)).await
+    }
+
+    pub async fn check_provider_id(&self, provider_id: &str) -> Result<(), Failure> {
+        self.persist(|| self.api.check_provider_id(provider_id)).await
     }
 
     /// The instances whose name or host name is `name`. Letter case counts only if that leaves a match.
@@ -39,7 +44,9 @@ impl<'a> Query<'a> {
         }
         let mut matches = Vec::new();
         self.each(Some(name), |facts| {
-            matches.extend(names(&facts).any(|own| own.eq_ignore_ascii_case(name)).then_some(facts.clone()))
+            if names(&facts).any(|own| own.eq_ignore_ascii_case(name)) {
+                matches.push(facts);
+            }
         })
         .await?;
         if matches.iter().any(|facts| names(facts).any(|own| own == name)) {
@@ -68,22 +75,26 @@ impl<'a> Query<'a> {
     }
 
     async fn persist<T, F: Future<Output = Result<T, Failure>>>(&self, call: impl Fn() -> F) -> Result<T, Failure> {
-        let Some(deadline) = self.deadline else { return call().await };
-        let mut failure = Failure::retry("the API gave no answer in time; check its URL, or raise timeout");
-        for failures in 1.. {
-            match timeout_at(deadline, call()).await {
+        let Some((deadline, world)) = self.deadline else { return call().await };
+        let (mut failures, mut earlier) = (0, None);
+        loop {
+            let failure = match timeout_at(deadline, call()).await {
                 Ok(Ok(value)) => return Ok(value),
-                Ok(Err(latest)) => failure = latest,
-                Err(_) => break,
-            }
+                Ok(Err(failure)) => failure,
+                Err(_) => {
+                    let silence = || world.api_silence().reword(|why| format!("{why}; or raise timeout"));
+                    return Err(earlier.unwrap_or_else(silence));
+                }
+            };
+            failures += 1;
             let Some(pause) = pause_after(&failure, failures).filter(|pause| Instant::now() + *pause < deadline) else {
-                break;
+                return Err(failure);
             };
             if failures == 2 {
                 tracing::warn!(target: super::PROGRESS, "waiting for api ({failure})");
             }
+            earlier = Some(failure);
             sleep(pause).await;
         }
-        Err(failure)
     }
 }

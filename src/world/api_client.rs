@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::de::DeserializeOwned;
 use url::{Position, Url};
 
-use super::{World, cooldown, files::too_large, lock};
+use super::{World, cooldown, files::too_large, json_size, lock};
 use crate::model::Failure;
 use crate::model::text::excerpt;
 
@@ -40,11 +40,12 @@ pub struct Request {
     url: Url,
     headers: Vec<(&'static str, String)>,
     body: Option<String>,
+    url_setting: Option<String>,
 }
 
 impl Request {
     pub fn get(url: Url) -> Self {
-        Self { method: Method::GET, url, headers: Vec::new(), body: None }
+        Self { method: Method::GET, url, headers: Vec::new(), body: None, url_setting: None }
     }
 
     pub fn post(url: Url, content_type: &str, body: String) -> Self {
@@ -55,6 +56,11 @@ impl Request {
         self.headers.push((name, value.into()));
         self
     }
+
+    /// For a URL that does not come from the client's own setting: what to check if it leads nowhere.
+    pub fn chosen_by(self, setting: &str) -> Self {
+        Self { url_setting: Some(setting.to_owned()), ..self }
+    }
 }
 
 /// A reply of any status. Redirects are not followed, since they would carry a token elsewhere.
@@ -63,6 +69,7 @@ pub struct Reply {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     url: Url,
+    url_setting: String,
 }
 
 impl Reply {
@@ -77,8 +84,12 @@ impl Reply {
 
     /// The failure gives only a position, since serde's own words can quote a value.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        let is_markup = self.body.trim_ascii_start().starts_with(b"<");
+        if let Some(excess) = json_size::excess(&self.body).filter(|_| !is_markup) {
+            return Err(Failure::Fatal(format!("the reply of {} is too large: it holds {excess}", self.place())));
+        }
         serde_json::from_slice(&self.body).map_err(|error| {
-            let what = if self.body.trim_ascii_start().starts_with(b"<") {
+            let what = if is_markup {
                 "HTML or XML".into()
             } else {
                 format!("unexpected content at line {}, column {}", error.line(), error.column())
@@ -91,9 +102,14 @@ impl Reply {
         })
     }
 
+    /// By its `Date` header.
+    pub fn server_time(&self) -> Option<SystemTime> {
+        cooldown::server_time(&self.headers)
+    }
+
     fn clock_advice(&self) -> Option<String> {
         let skew = SystemTime::now()
-            .duration_since(cooldown::server_time(&self.headers)?)
+            .duration_since(self.server_time()?)
             .unwrap_or_else(|behind| behind.duration());
         (skew > TOLERATED_SKEW).then(|| {
             format!(
@@ -111,6 +127,7 @@ pub struct ApiClient {
     request_timeout: Duration,
     /// What to check when no connection can be made, as in "auth-url in /etc/kubernetes/cloud.conf".
     url_setting: String,
+    identity_advice: String,
     /// Built on first use: loading the system's roots takes longer than a whole local run.
     client: OnceLock<Client>,
     secrets: Mutex<Vec<SecretString>>,
@@ -118,7 +135,13 @@ pub struct ApiClient {
 
 impl ApiClient {
     pub fn new(world: Arc<World>, tls: Tls, request_timeout: Duration, url_setting: String) -> Self {
-        Self { world, tls, request_timeout, url_setting, client: OnceLock::new(), secrets: Mutex::default() }
+        let identity_advice = "none can be set for this cloud".into();
+        Self { world, tls, request_timeout, url_setting, identity_advice, client: OnceLock::new(), secrets: Mutex::default() }
+    }
+
+    /// For a cloud whose config can name a client certificate: what to do when one is lacking or refused.
+    pub fn with_identity_advice(self, identity_advice: String) -> Self {
+        Self { identity_advice, ..self }
     }
 
     /// Keeps `secret` out of messages, even if a server echoes it.
@@ -143,7 +166,8 @@ impl ApiClient {
 
     /// Sends the request once.
     pub async fn send(&self, request: Request) -> Result<Reply, Failure> {
-        let Request { method, url, headers, body } = request;
+        let Request { method, url, headers, body, url_setting } = request;
+        let url_setting = url_setting.unwrap_or_else(|| self.url_setting.clone());
         self.world.may_send()?;
         self.world.cooldowns.check(&server(&url))?;
         let mut builder = self.client(&url)?.request(method.clone(), url.clone()).timeout(self.request_timeout);
@@ -158,16 +182,18 @@ impl ApiClient {
             builder = builder.body(body);
         }
         self.world.api_requests.fetch_add(1, Ordering::Relaxed);
-        let mut response = builder.send().await.map_err(|error| self.transport_failure(&url, error))?;
+        *lock(&self.world.api_silence) = Some(self.silence(&url, &url_setting));
+        let broken = |error| self.transport_failure(&url, &url_setting, error);
+        let mut response = builder.send().await.map_err(broken)?;
         tracing::debug!("{method} {}: {}", place(&url), response.status());
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.transport_failure(&url, error))? {
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if (body.len() + chunk.len()) as u64 > REPLY_LIMIT {
                 return Err(Failure::Fatal(format!("the reply of {}: {}", place(&url), too_large(REPLY_LIMIT))));
             }
             body.extend_from_slice(&chunk);
         }
-        Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body, url })
+        Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body, url, url_setting })
     }
 
     /// The failure for a reply that is no answer: transient for 408, 429 and 5xx, else fatal with `advice`.
@@ -184,16 +210,14 @@ impl ApiClient {
 
     /// A transient failure. Nothing is sent to that server until its `Retry-After`, else `wait`, has passed.
     pub fn busy(&self, reply: &Reply, words: Option<&str>, wait: Option<Duration>) -> Failure {
-        self.world.cooldowns.busy(
-            &server(&reply.url),
-            self.answered(reply, words),
-            cooldown::retry_after(&reply.headers).or(wait),
-        )
+        let asked = cooldown::retry_after(&reply.headers);
+        let pause = asked.map(|pause| format!(", and asked for a pause of {}s", pause.as_secs())).unwrap_or_default();
+        self.world.cooldowns.busy(&server(&reply.url), self.answered(reply, words) + &pause, asked.or(wait))
     }
 
     pub fn fatal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
         let advice = if reply.status.is_redirection() {
-            &format!("redirects are not followed, so check {}", self.url_setting)
+            &format!("redirects are not followed, so check {}", reply.url_setting)
         } else {
             advice
         };
@@ -233,44 +257,70 @@ impl ApiClient {
         }
         if let Some(pem) = identity {
             let unusable = |_| {
-                Failure::Fatal(
-                    "the client certificate or its key is not usable; both must be PEM, and the key unencrypted".into(),
-                )
+                let rule = "the client certificate and its key must be PEM, and the key unencrypted";
+                Failure::Fatal(format!("{rule}; {}", self.identity_advice))
             };
             builder = builder.identity(Identity::from_pem(pem.expose_secret()).map_err(unusable)?);
         }
-        builder
-            .build()
-            .map_err(|error| Failure::Fatal(format!("cannot set up TLS: {}; {ca_advice}", root_cause(&error))))
+        builder.build().map_err(|error| {
+            let cause = root_cause(&error);
+            let is_about_key = identity.is_some() && cause.contains("key");
+            let advice = if is_about_key { &self.identity_advice } else { ca_advice };
+            Failure::Fatal(format!("cannot set up TLS: {cause}; {advice}"))
+        })
     }
 
-    fn transport_failure(&self, url: &Url, error: reqwest::Error) -> Failure {
+    fn transport_failure(&self, url: &Url, url_setting: &str, error: reqwest::Error) -> Failure {
         let (server, error) = (server(url), error.without_url());
-        let cause = self.quote(&root_cause(&error));
-        let mentions = |words: &[&str]| words.iter().any(|word| cause.to_ascii_lowercase().contains(word));
-        if mentions(&["certificate"]) {
-            let advice = if mentions(&["expired", "not valid yet", "notvalidyet"]) {
-                "check this machine's clock, and the certificate's dates".to_owned()
-            } else if mentions(&["not valid for name", "notvalidforname"]) {
-                format!("use a name that the certificate has in {}", self.url_setting)
-            } else if mentions(&["alert"]) {
-                "the server wants a client certificate that it trusts".to_owned()
-            } else {
-                self.tls.ca_advice.clone()
-            };
+        let cause = root_cause(&error);
+        let (tls_advice, cause) = (self.tls_advice(&cause, url_setting), self.quote(&cause));
+        if let Some(advice) = tls_advice {
             Failure::Fatal(format!("TLS to {server} failed: {cause}; {advice}"))
         } else if error.is_timeout() {
-            Failure::retry(format!(
-                "{server} gave no answer in time; check {}, and any proxy or firewall",
-                self.url_setting
-            ))
+            self.silence(url, url_setting)
         } else if error.is_connect() {
-            Failure::retry(format!(
-                "cannot connect to {server}: {cause}; check {}, and any proxy or firewall",
-                self.url_setting
-            ))
+            Failure::retry(format!("cannot connect to {server}: {cause}; {}", self.path_advice(url, url_setting)))
         } else {
             Failure::retry(format!("the reply of {server} broke off: {cause}"))
+        }
+    }
+
+    /// `None` unless `cause` is a fault of TLS that trying again would not mend.
+    fn tls_advice(&self, cause: &str, url_setting: &str) -> Option<String> {
+        let cause = cause.to_ascii_lowercase();
+        let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+        Some(if mentions(&["alert: protocolversion", "peer is incompatible"]) {
+            "the server must offer TLS 1.2 or 1.3, with a current cipher".into()
+        } else if mentions(&["alert: handshakefailure"]) {
+            format!("the server has no current cipher, or wants a client certificate; {}", self.identity_advice)
+        } else if mentions(&["fatal alert"]) && mentions(&["certificate", "unknownca", "decrypterror"]) {
+            format!("the server wants a client certificate that it trusts; {}", self.identity_advice)
+        } else if mentions(&["corrupt message"]) {
+            format!("that port does not speak TLS; check {url_setting}")
+        } else if !mentions(&["certificate"]) {
+            return None;
+        } else if mentions(&["expired", "not valid yet", "notvalidyet"]) {
+            "check this machine's clock, and the certificate's dates".into()
+        } else if mentions(&["not valid for name", "notvalidforname"]) {
+            format!("use a name that the certificate has in {url_setting}")
+        } else if mentions(&["causedasendentity"]) {
+            "the server shows a CA's certificate as its own; give it one that is signed by that CA".into()
+        } else {
+            self.tls.ca_advice.clone()
+        })
+    }
+
+    fn silence(&self, url: &Url, url_setting: &str) -> Failure {
+        Failure::retry(format!("{} gave no answer in time; {}", server(url), self.path_advice(url, url_setting)))
+    }
+
+    /// A proxy is named by its variable, since its URL may hold a password.
+    fn path_advice(&self, url: &Url, url_setting: &str) -> String {
+        let spellings = |kind: &str| [format!("{}_PROXY", kind.to_ascii_uppercase()), format!("{kind}_proxy")];
+        let mut names = [url.scheme(), "all"].into_iter().flat_map(spellings);
+        match names.find(|name| self.world.variable(name).is_some()) {
+            Some(name) => format!("check {url_setting}, and the proxy in {name} unless no_proxy exempts this host"),
+            None => format!("check {url_setting}, and any proxy or firewall"),
         }
     }
 }

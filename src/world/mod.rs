@@ -12,6 +12,7 @@ pub mod drive;
 mod file_lock;
 mod files;
 mod interfaces;
+mod json_size;
 mod metadata_client;
 mod replace;
 mod tape;
@@ -38,6 +39,8 @@ pub struct World {
     cooldowns: cooldown::Cooldowns,
     drive_is_busy: std::sync::Arc<AtomicBool>,
     api_requests: AtomicU64,
+    /// What to say if the latest request to an API is given up.
+    api_silence: std::sync::Mutex<Option<Failure>>,
 }
 
 impl World {
@@ -49,6 +52,7 @@ impl World {
             cooldowns: Default::default(),
             drive_is_busy: Default::default(),
             api_requests: AtomicU64::new(0),
+            api_silence: Default::default(),
         }
     }
 
@@ -69,6 +73,11 @@ impl World {
     /// How many requests have gone to a cloud's API.
     pub fn api_requests(&self) -> u64 {
         self.api_requests.load(Ordering::Relaxed)
+    }
+
+    /// The failure for an API call that was still waiting when its time ran out.
+    pub fn api_silence(&self) -> Failure {
+        lock(&self.api_silence).clone().unwrap_or_else(Failure::silent)
     }
 
     /// Trimmed text of a small file under the root that holds no secret.

@@ -1,5 +1,6 @@
 //! OpenStack.
 
+mod api;
 mod config;
 mod local;
 mod metadata;
@@ -10,7 +11,7 @@ use super::common::drive_source::{META_DATA, meta_data};
 use super::common::last_part;
 use super::{Cloud, ConfigFile, Marks, Provider, Setup};
 use crate::config::ConfigError;
-use crate::model::{Conventions, Facts, Known, parse_uuid};
+use crate::model::{Conventions, Facts, Failure, Known, parse_uuid};
 
 const PRODUCTS: [&str; 2] = ["OpenStack Nova", "OpenStack Compute"];
 const ASSET_TAGS: [&str; 6] =
@@ -39,12 +40,20 @@ pub static CLOUD: Cloud = Cloud {
     // OpenStack's controller also takes `/ID` alone.
     parse_provider_id: |text| parse_uuid(last_part(text, &["openstack"]).or(text.strip_prefix('/'))?),
     configure,
-    api: |_| Ok(None),
+    api: api::connect,
     credentials: "[Global] in the cloud config, OS_* variables or clouds.yaml",
 };
 
 fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
-    let config = config::Config::read(&setup.config)?;
+    let mut config = config::Config::read(&setup.config)?;
+    if config.region.is_none() && setup.settings.region.is_none() {
+        match api::region_beside_credentials(setup) {
+            Ok(region) => config.region = region,
+            Err(Failure::Absent(_)) => {}
+            // Local sources may well suffice, so broken credentials do not end the run.
+            Err(failure) => config.warnings.push(format!("the region is not known: {failure}")),
+        }
+    }
     let mut sources = vec![dmi::source(&setup.world, |product| PRODUCTS.contains(&product)), local::cloud_init(setup)];
     if config.use_drive || setup.settings.config_drive.is_some() {
         sources.push(local::drive(setup));

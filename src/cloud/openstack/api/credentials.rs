@@ -1,0 +1,164 @@
+//! Which way to log in the options describe, and the request for it.
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+
+use super::options::{AUTH_TYPE, Given, Options};
+use crate::cloud::Setup;
+use crate::config::ConfigError;
+use crate::model::text::excerpt;
+
+const USER_DOMAIN: [&str; 4] = ["user-domain-id", "user-domain-name", "domain-id", "domain-name"];
+const PROJECT_DOMAIN: [&str; 4] = ["tenant-domain-id", "tenant-domain-name", "domain-id", "domain-name"];
+
+pub struct Credentials {
+    method: Method,
+    scope: Scope,
+    pub secret: SecretString,
+    /// Where the secret was given, for messages.
+    pub origin: String,
+}
+
+enum Method {
+    Password(Named),
+    /// The credential's id, or its name and its owner.
+    Application(String, Option<Named>),
+    Token,
+}
+
+enum Scope {
+    None,
+    Project(Named),
+    Trust(String),
+}
+
+enum Named {
+    Id(String),
+    /// With its domain, or else the error for a Keystone that has domains.
+    Name(String, Result<Value, String>),
+}
+
+impl Named {
+    fn v3(&self) -> Result<Value, String> {
+        Ok(match self {
+            Self::Id(id) => json!({"id": id}),
+            Self::Name(name, domain) => json!({"name": name, "domain": domain.clone()?}),
+        })
+    }
+
+    fn v2(&self, id_key: &str, name_key: &str, into: &mut Value) {
+        match self {
+            Self::Id(id) => into[id_key] = json!(id),
+            Self::Name(name, _) => into[name_key] = json!(name),
+        }
+    }
+}
+
+impl Credentials {
+    /// The highest place that holds a secret decides the method. `None` if no place begins to describe a login.
+    pub fn choose(options: &Options, setup: &Setup) -> Result<Option<Self>, ConfigError> {
+        let lacks = |given: &Given, what: &str, key: &str| {
+            given.error(&format!("it needs {what} as well; {}", options.advice(setup, key)))
+        };
+        let named = |(key, given): (&str, &Given), domain_keys: &[&'static str]| {
+            if key.ends_with("-id") {
+                return Named::Id(given.text.clone());
+            }
+            // The old provider has one domain for the user and the project.
+            let domain = options.first_of(domain_keys).or(options.first_of(&USER_DOMAIN));
+            let domain = domain.map(|(key, domain)| json!({if key.ends_with("-id") { "id" } else { "name" }: domain.text}));
+            let missing = || lacks(given, "a domain, often Default,", "user-domain-name").0;
+            Named::Name(given.text.clone(), domain.ok_or_else(missing))
+        };
+        let scope = match options.first_of(&["trust-id", "tenant-id", "tenant-name"]) {
+            Some(("trust-id", trust)) => Scope::Trust(trust.text.clone()),
+            Some(project) => Scope::Project(named(project, &PROJECT_DOMAIN)),
+            None => Scope::None,
+        };
+        let trustee_keys = usize::from(!matches!(scope, Scope::Trust(_)));
+        let user = options.first_of(&["trustee-id", "user-id", "username"][trustee_keys..]);
+        let application = options.first_of(&["application-credential-id", "application-credential-name"]);
+        let secrets = ["trustee-password", AUTH_TYPE, "token", "application-credential-secret", "password"];
+        let Some((kind, secret)) = options.first_of(&secrets[trustee_keys..]) else {
+            return match (application, user) {
+                (Some((_, given)), _) => Err(lacks(given, "its secret", "application-credential-secret")),
+                (_, Some((_, given))) => Err(lacks(given, "a password", "password")),
+                _ => Ok(None),
+            };
+        };
+        let user = || user.map(|user| named(user, &USER_DOMAIN)).ok_or_else(|| lacks(secret, "a user", "username"));
+        let (method, scope) = match (kind, application) {
+            (AUTH_TYPE, _) => {
+                let supported = "use password, token or v3applicationcredential";
+                return Err(secret.error(&format!("{} is not supported; {supported}", excerpt(&secret.text))));
+            }
+            ("token", _) => (Method::Token, scope),
+            ("password" | "trustee-password", _) => (Method::Password(user()?), scope),
+            // An application credential has its project built in, and Keystone refuses any scope.
+            (_, Some(("application-credential-id", id))) => (Method::Application(id.text.clone(), None), Scope::None),
+            (_, Some((_, name))) => (Method::Application(name.text.clone(), Some(user()?)), Scope::None),
+            (_, None) => return Err(lacks(secret, "the credential's id", "application-credential-id")),
+        };
+        Ok(Some(Self { method, scope, secret: secret.text.as_str().into(), origin: secret.origin.clone() }))
+    }
+
+    /// Keystone v2.0 has neither trusts nor application credentials.
+    pub fn need_v3(&self) -> bool {
+        matches!(self.method, Method::Application(..)) || matches!(self.scope, Scope::Trust(_))
+    }
+
+    /// A token with no scope to change to is used as it is.
+    pub fn are_a_ready_token(&self) -> bool {
+        matches!((&self.method, &self.scope), (Method::Token, Scope::None))
+    }
+
+    pub fn v3_request(&self) -> Result<Value, String> {
+        let secret = self.secret.expose_secret();
+        let (method, proof) = match &self.method {
+            Method::Password(user) => {
+                let mut user = user.v3()?;
+                user["password"] = json!(secret);
+                ("password", json!({"user": user}))
+            }
+            Method::Application(id, None) => ("application_credential", json!({"id": id, "secret": secret})),
+            Method::Application(name, Some(user)) => {
+                ("application_credential", json!({"name": name, "user": user.v3()?, "secret": secret}))
+            }
+            Method::Token => ("token", json!({"id": secret})),
+        };
+        let mut auth = json!({"identity": {"methods": [method], method: proof}});
+        match &self.scope {
+            Scope::None => {}
+            Scope::Project(project) => auth["scope"] = json!({"project": project.v3()?}),
+            Scope::Trust(id) => auth["scope"] = json!({"OS-TRUST:trust": {"id": id}}),
+        }
+        Ok(json!({"auth": auth}))
+    }
+
+    pub fn v2_request(&self) -> Value {
+        let secret = self.secret.expose_secret();
+        let mut auth = match &self.method {
+            Method::Password(user) => {
+                let mut proof = json!({"password": secret});
+                user.v2("userId", "username", &mut proof);
+                json!({"passwordCredentials": proof})
+            }
+            _ => json!({"token": {"id": secret}}),
+        };
+        if let Scope::Project(project) = &self.scope {
+            project.v2("tenantId", "tenantName", &mut auth);
+        }
+        json!({"auth": auth})
+    }
+
+    /// What to check when Keystone refuses. It does not tell a wrong secret from a missing role.
+    pub fn advice(&self) -> String {
+        let also = match (&self.method, &self.scope) {
+            (Method::Application(..), _) => "the credential's id or name, and that it has not expired",
+            (Method::Token, _) => "and that the token has not expired",
+            (_, Scope::Trust(_)) => "the trustee and the trust's id",
+            _ => "the user and its domain, and that it has a role in the project",
+        };
+        format!("check {}, {also}", self.origin)
+    }
+}

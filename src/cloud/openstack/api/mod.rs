@@ -1,0 +1,99 @@
+//! Keystone and Nova.
+
+mod catalog;
+mod clouds_yaml;
+mod credentials;
+mod keystone;
+mod nova;
+mod options;
+mod server;
+
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use url::Url;
+
+use super::config::REQUEST_TIMEOUT;
+use crate::cloud::common::document::Lookup;
+use crate::cloud::{Api, Setup};
+use crate::config::ConfigError;
+use crate::model::Failure;
+use crate::world::{ApiClient, Reply, Tls};
+use credentials::Credentials;
+use options::{Given, Options};
+
+const JSON: &str = "application/json";
+const USUAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let options = Options::read(setup)?;
+    let Some(credentials) = Credentials::choose(&options, setup)? else { return Ok(None) };
+    let auth_url = options.get("auth-url").ok_or_else(|| {
+        ConfigError(format!("{}: it needs Keystone's URL as well; {}", credentials.origin, options.advice(setup, "auth-url")))
+    })?;
+    let url = web_url(&auth_url.text).ok_or_else(|| auth_url.error("write a URL, such as https://HOST:5000/v3"))?;
+    let wanted = catalog::Wanted::read(&options, setup)?;
+    let timeout = setup.config.duration(REQUEST_TIMEOUT)?.filter(|timeout| !timeout.is_zero());
+    let client = ApiClient::new(
+        setup.world.clone(),
+        tls(&options, setup)?,
+        timeout.unwrap_or(USUAL_REQUEST_TIMEOUT),
+        auth_url.origin.clone(),
+    )
+    .with_identity_advice(match options.get("cert-file") {
+        Some(cert) => format!("check {} and its key", cert.origin),
+        None => format!("{}, and its key", options.advice(setup, "cert-file")),
+    });
+    client.conceal(credentials.secret.expose_secret());
+    let keystone = keystone::Keystone::new(url, auth_url.origin.clone(), credentials, wanted);
+    Ok(Some(Box::new(nova::Nova::new(client, keystone))))
+}
+
+/// The region in clouds.yaml or a variable. A capture gets this one value, and nothing else of either.
+pub fn region_beside_credentials(setup: &Setup) -> Result<Option<String>, Failure> {
+    setup.world.tape.observe_now("openstack region", || {
+        let options = Options::read(setup).map_err(|ConfigError(why)| Failure::Fatal(why))?;
+        Ok(options.get("region").map(|region| region.text.clone()))
+    })
+}
+
+fn tls(options: &Options, setup: &Setup) -> Result<Tls, ConfigError> {
+    let read = |given: &Given| given.read(setup).map_err(|failure| given.error(&failure.to_string()));
+    let identity = match (options.get("cert-file"), options.get("key-file")) {
+        (Some(cert), Some(key)) => Some([read(cert)?, read(key)?].join(&b'\n').into()),
+        // OpenStack's clients let one file hold both.
+        (Some(cert), None) => Some(read(cert)?).filter(|pem| String::from_utf8_lossy(pem).contains("PRIVATE KEY")).map(Into::into),
+        (None, _) => None,
+    };
+    let insecure = options.get("tls-insecure").filter(|given| given.text.eq_ignore_ascii_case("true"));
+    if let Some(Given { origin, .. }) = insecure {
+        tracing::warn!("{origin}: the API's certificates are not verified");
+    }
+    let ca = options.get("ca-file");
+    Ok(Tls {
+        ca: ca.map(read).transpose()?,
+        identity,
+        insecure: insecure.is_some(),
+        ca_advice: ca.map_or_else(|| options.advice(setup, "ca-file"), |ca| format!("check {}", ca.origin)),
+    })
+}
+
+fn web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
+}
+
+fn below(base: &Url, path: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut parts) = url.path_segments_mut() {
+        parts.pop_if_empty().extend(path);
+    }
+    url
+}
+
+/// Both services wrap a message in an object whose key is the kind of error.
+fn refusal(client: &ApiClient, reply: &Reply, advice: &str) -> Failure {
+    let body: Value = reply.json().unwrap_or_default();
+    let words = body.as_object().and_then(|kinds| kinds.values().find_map(|error| error.text("message")));
+    client.refusal(reply, words, advice)
+}

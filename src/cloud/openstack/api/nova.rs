@@ -1,0 +1,183 @@
+//! Reading servers and flavors from Nova.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::keystone::{Keystone, Session};
+use super::server::{self, Flavor};
+use super::{JSON, below, refusal};
+use crate::cloud::common::document::Lookup;
+use crate::cloud::{Api, Page};
+use crate::model::text::excerpt;
+use crate::model::{Facts, Failure, parse_uuid};
+use crate::world::{ApiClient, Reply, Request, lock};
+
+/// Tried in this order: with the flavor inside the server, with tags, and the first.
+const MICROVERSIONS: [&str; 3] = ["2.47", "2.26", "2.1"];
+/// An administrator sees each server's user data, of up to 64 KiB, and a page must fit the limit for a reply.
+const PAGE_SIZE: &str = "200";
+const URL_SETTING: &str = "the region and os-endpoint-type, which choose Nova's URL from the catalog";
+
+pub struct Nova {
+    client: ApiClient,
+    keystone: Keystone,
+    session: Mutex<Option<Arc<Session>>>,
+    /// An index into [`MICROVERSIONS`].
+    microversion: AtomicUsize,
+    /// By id. Only an old Nova needs these look-ups.
+    flavors: Mutex<BTreeMap<String, Flavor>>,
+}
+
+impl Nova {
+    pub fn new(client: ApiClient, keystone: Keystone) -> Self {
+        Self { client, keystone, session: Mutex::default(), microversion: AtomicUsize::new(0), flavors: Mutex::default() }
+    }
+
+    async fn session(&self) -> Result<Arc<Session>, Failure> {
+        let current = lock(&self.session).clone().filter(|session| Instant::now() < session.renew_at);
+        if let Some(session) = current {
+            return Ok(session);
+        }
+        let session = Arc::new(self.keystone.log_in(&self.client).await?);
+        Ok(lock(&self.session).insert(session).clone())
+    }
+
+    /// A reply of any status, after one new login if the token is refused.
+    async fn ask(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, Failure> {
+        let mut refused_before = false;
+        loop {
+            let (session, step) = (self.session().await?, self.microversion.load(Ordering::Relaxed));
+            let mut url = below(&session.nova.url, path);
+            if !query.is_empty() {
+                url.query_pairs_mut().extend_pairs(query);
+            }
+            let request = Request::get(url)
+.chosen_by(URL_SETTING)
+                .header("accept", JSON)
+                .header("x-auth-token", session.token.expose_secret())
+                .header("openstack-api-version", format!("compute {}", MICROVERSIONS[step]))
+                .header("x-openstack-nova-api-version", MICROVERSIONS[step]);
+            let reply = self.client.send(request).await?;
+            match reply.status.as_u16() {
+                401 if !std::mem::replace(&mut refused_before, true) => *lock(&self.session) = None,
+                406 if step + 1 < MICROVERSIONS.len() => self.microversion.store(step + 1, Ordering::Relaxed),
+                _ => return Ok(reply),
+            }
+        }
+    }
+
+    fn body(&self, reply: &Reply) -> Result<Value, Failure> {
+        let advice = match reply.status.as_u16() {
+            200..=299 => return reply.json(),
+            // How an old Nova says 429.
+            413 => return Err(self.client.busy(reply, Some("over the rate limit"), None)),
+            401 => "Nova refuses a new token from Keystone; check the region, or tell the cloud's operator",
+            403 => "check that the credentials have the reader role in the project",
+            _ => &format!("check {URL_SETTING}"),
+        };
+        Err(refusal(&self.client, reply, advice))
+    }
+
+    async fn facts(&self, server: &Value, reply: &Reply) -> Result<Option<Facts>, Failure> {
+        let id = server.text("id").and_then(parse_uuid).ok_or_else(|| not_novas(reply))?;
+        if server::is_deleted(server) {
+            return Ok(None);
+        }
+        Ok(Some(server::facts(id, server, self.flavor(server.at("flavor")).await?)))
+    }
+
+    async fn flavor(&self, mention: &Value) -> Result<Flavor, Failure> {
+        let Some(id) = mention.text("id").filter(|_| mention.text("original_name").is_none()) else {
+            return Ok(Flavor::parse(mention));
+        };
+        if let Some(known) = lock(&self.flavors).get(id) {
+            return Ok(known.clone());
+        }
+        let reply = self.ask(&["flavors", id], &[]).await?;
+        let flavor = match reply.status.as_u16() {
+            // Deleted or private: its id is all that there is.
+            403 | 404 => Flavor::parse(mention),
+            _ => Flavor::parse(self.body(&reply)?.get("flavor").ok_or_else(|| not_novas(&reply))?),
+        };
+        lock(&self.flavors).insert(id.to_owned(), flavor.clone());
+        Ok(flavor)
+    }
+}
+
+#[async_trait]
+impl Api for Nova {
+    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        let reply = self.ask(&["servers", id], &[]).await?;
+        // A proxy's 404, or that of a wrong path, says nothing about the server.
+        if reply.status == 404 && reply.json::<Value>().is_ok_and(|body| body.at("itemNotFound").is_object()) {
+            return Ok(None);
+        }
+        let body = self.body(&reply)?;
+        if !body.text("server.id").is_some_and(|own| own.eq_ignore_ascii_case(id)) {
+            return Err(not_novas(&reply));
+        }
+        self.facts(body.at("server"), &reply).await
+    }
+
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
+        let pattern = name.map(name_pattern);
+        let query = [("limit", Some(PAGE_SIZE)), ("name", pattern.as_deref()), ("marker", cursor)];
+        let query: Vec<_> = query.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+        let reply = self.ask(&["servers", "detail"], &query).await?;
+        let body = self.body(&reply)?;
+        let servers = body.at("servers").as_array().ok_or_else(|| not_novas(&reply))?;
+        let mut instances = Vec::with_capacity(servers.len());
+        for server in servers {
+            instances.extend(self.facts(server, &reply).await?);
+        }
+        // The link itself is not followed: behind a proxy it may name a host that must not get the token.
+        let has_next = body.each("servers_links").iter().any(|link| link.text("rel") == Some("next"));
+        let last_id = servers.last().and_then(|server| server.text("id"));
+        Ok(Page { instances, next: last_id.filter(|_| has_next).map(str::to_owned) })
+    }
+
+    async fn check_provider_id(&self, provider_id: &str) -> Result<(), Failure> {
+        let place = provider_id.strip_prefix("openstack://").and_then(|rest| rest.split_once('/'));
+        let Some((region, _)) = place.filter(|(region, _)| !region.is_empty()) else { return Ok(()) };
+        let session = self.session().await?;
+        if session.nova.region == region {
+            return Ok(());
+        }
+        let (named, own) = (excerpt(region), excerpt(&session.nova.region));
+        Err(Failure::Fatal(format!("the provider ID names region {named}, but {own} was asked; give --region {named}")))
+    }
+}
+
+fn not_novas(reply: &Reply) -> Failure {
+    Failure::Fatal(format!("{} did not answer as Nova does; check the catalog's URL, and any proxy", reply.place()))
+}
+
+/// Nova hands this to its database as a regular expression. Databases differ on letter case and on
+/// escapes, so it relies on neither, and may match a little more than the name.
+fn name_pattern(name: &str) -> String {
+    let piece = |c: char| match c {
+        'a'..='z' | 'A'..='Z' => format!("[{}{}]", c.to_ascii_lowercase(), c.to_ascii_uppercase()),
+        '0'..='9' | '-' | '_' => c.to_string(),
+        _ if c.is_ascii() => ".".into(),
+        // One character, or up to four bytes.
+        _ => ".{1,4}".into(),
+    };
+    format!("^{}$", name.chars().map(piece).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_act_as_a_pattern() {
+        assert_eq!(name_pattern("Ab-1"), "^[aA][bB]-1$");
+        assert_eq!(name_pattern("(|\\)_华"), "^...._.{1,4}$");
+    }
+}
