@@ -52,10 +52,11 @@ impl Chooser<'_> {
                     .into(),
             );
         }
+        let remedy = if of_family.is_empty() { "set node-ip-from" } else { "check ip-family, or set node-ip-from" };
         self.automatic(families).ok_or_else(|| match self.local.default_routes.first() {
             None => "there is no default route; set node-ip-from".into(),
             Some(route) => {
-                format!("{} has no {of_family}address that is safe to publish; set node-ip-from", route.interface)
+                format!("{} has no {of_family}address that is safe to publish; {remedy}", route.interface)
             }
         })
     }

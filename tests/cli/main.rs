@@ -1,10 +1,29 @@
 //! Black-box tests of the binary that need only Rust: no root, no lab, no other program.
 
 mod agent;
+mod bad_input;
+mod capture;
 mod cloud_apis;
+mod cloud_conf;
+mod detection;
+mod discovery_end;
 mod doctor;
+mod drives;
 mod faults;
+mod formats;
+mod labels;
+mod limits;
 mod manual;
+mod metadata_requests;
+mod one_instance;
 mod openstack_api;
+mod precedence;
 mod properties;
+mod root;
+mod samples;
+mod settings;
 mod setup;
+mod support;
+mod terminal;
+mod typed_files;
+mod write;

@@ -1,5 +1,11 @@
 //! Black-box tests that need root, a lab or another program. Run them with `tests/e2e/run`.
 
+mod devices;
 mod disk_faults;
+mod link_local;
+mod node_ip;
 mod openstack_api;
+mod real_nova;
+mod router;
 mod seal;
+mod system_calls;

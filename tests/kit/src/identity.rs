@@ -24,6 +24,13 @@ pub fn assert_warns(identity: &Value, words: &[&str]) {
     assert!(found, "no warning with {words:?} in {identity:#}");
 }
 
+/// Checks that there is no warning. It overlooks the one about the node IP, which depends on the machine's routes.
+#[track_caller]
+pub fn assert_no_warnings(identity: &Value) {
+    let quiet = strings(&identity["warnings"]).iter().all(|warning| warning.starts_with("there is no node IP"));
+    assert!(quiet && identity["warnings"].is_array(), "{identity:#}");
+}
+
 /// The strings of an array; none if it is left out.
 pub fn strings(array: &Value) -> Vec<&str> {
     let items = array.as_array().into_iter().flatten();

@@ -15,12 +15,15 @@ mod output;
 mod root;
 mod runner;
 mod sys;
+mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use drive::{fat_image, nova_drive};
-pub use identity::{addresses, assert_fields, assert_internal, assert_nova_view, assert_warns, strings};
+pub use identity::{
+    addresses, assert_fields, assert_internal, assert_no_warnings, assert_nova_view, assert_warns, strings,
+};
 pub use lab::{OpenStackLab, RouterLab};
 pub use metadata::{cloudstack_router, nova_metadata};
 pub use mock::{Mock, Reply, Request};
@@ -29,6 +32,7 @@ pub use openstack_api::{OpenStackApi, OpenStackCloud};
 pub use output::{Output, Running, Signal};
 pub use root::{Root, temp_dir};
 pub use runner::Nodemeta;
+pub use terminal::Terminal;
 
 /// The instance id of most constructed samples.
 pub const ID: &str = "11111111-2222-4333-8444-555555555555";

@@ -25,10 +25,14 @@ pub struct Running {
 
 impl Running {
     /// Starts any program, with its output kept.
-    pub fn start(mut command: Command) -> Self {
+    pub fn start(command: Command) -> Self {
+        Self::start_wired(command, |command| command)
+    }
+
+    pub(crate) fn start_wired(mut command: Command, wire: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let logs = temp_dir();
         let log = |name| File::create(logs.path().join(name)).unwrap();
-        command.stdout(log("stdout")).stderr(log("stderr"));
+        wire(command.stdout(log("stdout")).stderr(log("stderr")));
         let child = (command.stdin(Stdio::null()).spawn()).unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let args: Vec<_> = command.get_args().collect();
         let command = format!("{:?} {args:?}", command.get_program());

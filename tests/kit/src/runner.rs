@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 use url::{Host, Url};
@@ -152,6 +152,16 @@ impl Nodemeta {
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Output {
         self.spawn(args).wait()
+    }
+
+    /// Runs to the end with stdout, stderr or both sent elsewhere, such as to a [`crate::Terminal`].
+    #[track_caller]
+    pub fn run_into(&self, args: &[&str], stdout: Option<Stdio>, stderr: Option<Stdio>) -> Output {
+        let running = Running::start_wired(self.command(args), |command| {
+            let command = stdout.into_iter().fold(command, Command::stdout);
+            stderr.into_iter().fold(command, Command::stderr)
+        });
+        running.wait()
     }
 
     /// `show -o json`, which must succeed.

@@ -43,3 +43,15 @@ pub fn kill(pid: u32, signal: i32) {
     let sent = unsafe { libc::kill(pid as libc::pid_t, signal) } == 0;
     assert!(sent, "kill {pid}: {}", Error::last_os_error());
 }
+
+/// The path of the other end of a pseudo-terminal, unlocked for opening.
+pub fn terminal_path(controller: &File) -> String {
+    let mut number: libc::c_uint = 0;
+    // SAFETY: the descriptor is open, and `number` outlives the ioctl.
+    let named = unsafe {
+        libc::unlockpt(controller.as_raw_fd()) == 0
+            && libc::ioctl(controller.as_raw_fd(), libc::TIOCGPTN, &mut number) == 0
+    };
+    assert!(named, "pseudo-terminal: {}", Error::last_os_error());
+    format!("/dev/pts/{number}")
+}

@@ -1,0 +1,86 @@
+//! Files that people type give the same result however an editor saves them, or an error with the line.
+
+use serde_json::json;
+use testkit::*;
+
+use crate::support::*;
+
+const SETTINGS_FILE: &str = "etc/nodemeta/nodemeta.conf";
+
+/// Each file, as a tidy person would type it. All give the same region.
+const FILES: [(&str, &str); 2] = [
+    (SETTINGS_FILE, "# ours\nregion = RegionOne\nbeta-labels = true\nlabel = example.org/pool=blue\n"),
+    (
+        "etc/kubernetes/cloud.conf",
+        "# theirs\n[Global]\nregion = RegionOne\n[Metadata]\nsearch-order = configDrive\nrequest-timeout = 5s\n",
+    ),
+];
+
+fn show(path: &str, content: impl AsRef<[u8]>) -> Output {
+    Nodemeta::offline(&nova_guest(json!({})).file(path, content)).run(&["show", "-o", "json"])
+}
+
+fn retyped(text: &str) -> Vec<String> {
+    let each_line = |change: &dyn Fn(&str) -> String| text.lines().map(|line| change(line) + "\n").collect();
+    let each_pair = |change: &dyn Fn(&str, &str) -> String| {
+        each_line(&|line| line.split_once(" = ").map_or(line.to_owned(), |(key, value)| change(key, value)))
+    };
+    vec![
+        text.replace('\n', "\r\n"),
+        format!("\u{feff}{text}"),
+        format!("\u{feff}{}", text.split_once('\n').unwrap().1.replace('\n', "\r\n")),
+        text.trim_end().to_owned(),
+        text.replace('\n', "\n\n"),
+        text.replace("[Global]", "[global]").replace("[Metadata]", "[METADATA]"),
+        each_line(&|line| format!("\t{line}")),
+        each_line(&|line| format!("  {line} \t ")),
+        each_line(&|line| format!("{line} # note")),
+        each_line(&|line| format!("{line}\t; it's \"noted\"")),
+        each_pair(&|key, value| format!("{key}={value}")),
+        each_pair(&|key, value| format!("{key}\t=\t{value}")),
+        each_pair(&|key, value| format!("{} = {value}", key.to_uppercase())),
+        each_pair(&|key, value| format!("{key} = \"{value}\"")),
+        each_pair(&|key, value| format!("{key} = \"{value}\"  # note")),
+    ]
+}
+
+#[test]
+fn line_ends_a_bom_letter_case_blanks_quotes_and_comments_change_nothing() {
+    for (path, text) in FILES {
+        let expected = show(path, text).success().json();
+        assert_eq!(expected["region"], "RegionOne");
+        for variant in retyped(text) {
+            assert_eq!(show(path, &variant).success().json(), expected, "{variant:?}");
+        }
+    }
+}
+
+#[test]
+fn another_encoding_is_an_error_with_the_line_and_the_remedy() {
+    for (path, text) in FILES {
+        let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let latin1 = [b"\n# Z\xfcrich\n", text.as_bytes()].concat();
+        for (content, line, remedy) in [
+            (utf16[2..].to_vec(), "line 1", "UTF-8"),
+            (utf16, "line 1", "UTF-16"),
+            (latin1, "line 2", "UTF-8"),
+            (text.replace('\n', "\r").into_bytes(), "line 1", "CRLF"),
+        ] {
+            show(path, content).fails(2).says(path).says(line).says(remedy);
+        }
+    }
+}
+
+#[test]
+fn in_our_file_a_comment_mark_that_is_quoted_or_inside_a_word_is_text() {
+    for (value, zone) in [("a#1", "a#1"), ("a;b # note", "a;b"), ("\"a #1\" # note", "a #1"), ("'a ; b'", "a ; b")] {
+        assert_eq!(show(SETTINGS_FILE, format!("zone = {value}\n")).success().json()["zone"], zone);
+    }
+}
+
+#[test]
+fn in_our_file_a_line_that_is_no_setting_is_an_error() {
+    for line in ["zone", "zone a", "= a", "zone = \"a", "zone = \"a\" b", "[Global]", "[nodemeta"] {
+        show(SETTINGS_FILE, format!("\n\n{line}\nregion = r\n")).fails(2).says("nodemeta.conf: line 3");
+    }
+}

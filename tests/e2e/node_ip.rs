@@ -1,0 +1,217 @@
+//! The node IP, chosen among real interfaces and routes.
+
+use std::time::Duration;
+
+use serde_json::json;
+use testkit::*;
+
+const MAC: &str = "fa:16:3e:00:00:0a";
+
+/// Its cloud names 192.0.2.10, and the floating address 203.0.113.7.
+fn one_port() -> Root {
+    Root::sample("cloud-init/openstack-24.4")
+}
+
+/// Its cloud names no address.
+fn unnamed() -> Root {
+    Root::sample("ovirt/roots/ovirt-4.5")
+}
+
+/// Its cloud names 198.51.100.20 first, and 2001:db8:1::20, but not 192.0.2.20.
+fn two_ports() -> Root {
+    Root::openstack(SERVER2).drive(nova_drive("server2", "iso"))
+}
+
+fn one_nic(addresses: &[&str]) -> Vm {
+    Vm::without_nics().nic("eth0", MAC, addresses).gateway("eth0", "192.0.2.1/24")
+}
+
+fn two_nics() -> Vm {
+    Vm::without_nics()
+        .nic("eth0", "fa:16:3e:00:02:01", &["198.51.100.20/24"])
+        .nic("eth1", "fa:16:3e:00:02:02", &["192.0.2.20/24", "2001:db8:1::20/64"])
+        .gateway("eth1", "192.0.2.1/24")
+        .gateway("eth1", "2001:db8:1::1/64")
+}
+
+fn node(root: &Root, vm: &Vm, args: &[&str]) -> Nodemeta {
+    Nodemeta::inside(root, &vm.guest).with(&["--offline"]).with(args)
+}
+
+#[test]
+fn the_fixed_address_is_the_node_ip_and_the_floating_one_is_only_external() {
+    let (root, vm) = (one_port(), one_nic(&["192.0.2.10/24"]));
+    let node = node(&root, &vm, &[]);
+    let expected = json!({
+        "nodeIps": ["192.0.2.10"],
+        "addresses": [
+            {"type": "InternalIP", "address": "192.0.2.10"},
+            {"type": "ExternalIP", "address": "203.0.113.7"},
+        ],
+    });
+    assert_fields(&node.show(), expected);
+    node.run(&["write"]).success();
+    assert!(node.output_file("kubelet.env").contains(" --node-ip=192.0.2.10 "));
+}
+
+#[test]
+fn a_floating_address_is_not_the_node_ip_even_when_it_is_put_on_the_nic() {
+    let vm = one_nic(&["203.0.113.7/24", "192.0.2.77/24"]);
+    assert_eq!(node(&one_port(), &vm, &[]).get("node-ip"), "192.0.2.77");
+}
+
+#[test]
+fn a_failover_address_is_never_published() {
+    for addresses in [["192.0.2.2/32", "192.0.2.10/24"], ["192.0.2.10/24", "192.0.2.2/24"]] {
+        let vm = one_nic(&addresses);
+        for root in [one_port(), unnamed()] {
+            let node = node(&root, &vm, &[]);
+            assert_eq!(node.get("node-ip"), "192.0.2.10");
+            assert_eq!(node.get("internal-ip"), "192.0.2.10");
+        }
+    }
+}
+
+#[test]
+fn the_address_that_the_cloud_names_beats_the_primary() {
+    let vm = one_nic(&["192.0.2.2/24", "192.0.2.10/24"]);
+    assert_eq!(node(&one_port(), &vm, &[]).get("internal-ip"), "192.0.2.10");
+}
+
+#[test]
+fn an_address_that_no_interface_holds_is_not_the_node_ip() {
+    let vm = one_nic(&["192.0.2.77/24"]);
+    assert_eq!(node(&one_port(), &vm, &[]).get("node-ip"), "192.0.2.77");
+}
+
+#[test]
+fn of_several_nics_the_default_routes_is_chosen_and_comes_first() {
+    let (root, vm) = (two_ports(), two_nics());
+    let node = node(&root, &vm, &[]);
+    assert_eq!(node.get("node-ip"), "192.0.2.20");
+    assert_eq!(node.get("internal-ip"), "192.0.2.20,198.51.100.20,2001:db8:1::20");
+}
+
+#[test]
+fn of_several_default_routes_the_lowest_metric_counts() {
+    let (root, vm) = (two_ports(), two_nics());
+    vm.guest.ip("route add default via 198.51.100.1 metric 50");
+    assert_eq!(node(&root, &vm, &[]).get("node-ip"), "192.0.2.20");
+    vm.guest.ip("route delete default via 192.0.2.1");
+    vm.guest.ip("route add default via 192.0.2.1 metric 100");
+    assert_eq!(node(&root, &vm, &[]).get("node-ip"), "198.51.100.20");
+}
+
+#[test]
+fn node_ip_from_takes_interfaces_and_cidrs_in_order_of_preference() {
+    let (root, vm) = (two_ports(), two_nics());
+    for (from, expected) in [
+        ("eth0", "198.51.100.20"),
+        ("198.51.100.0/24", "198.51.100.20"),
+        ("eth9,10.0.0.0/8,eth0,eth1", "198.51.100.20"),
+        ("2001:db8::/32", "2001:db8:1::20"),
+    ] {
+        assert_eq!(node(&root, &vm, &["--node-ip-from", from]).get("node-ip"), expected);
+    }
+}
+
+#[test]
+fn an_excluded_address_is_never_published() {
+    let (root, vm) = (two_ports(), two_nics());
+    let excluding = |cidr| node(&root, &vm, &["--exclude-address", cidr]).get("internal-ip");
+    assert_eq!(excluding("198.51.100.0/24"), "192.0.2.20,2001:db8:1::20");
+    assert!(!excluding("192.0.2.0/24").contains("192.0.2.20"));
+}
+
+#[test]
+fn ip_family_gives_one_address_of_each_family_in_its_order() {
+    let (root, vm) = (two_ports(), two_nics());
+    for (family, expected) in [
+        ("auto", "192.0.2.20"),
+        ("ipv4", "192.0.2.20"),
+        ("ipv6", "2001:db8:1::20"),
+        ("ipv4,ipv6", "192.0.2.20,2001:db8:1::20"),
+        ("ipv6,ipv4", "2001:db8:1::20,192.0.2.20"),
+    ] {
+        let node = node(&root, &vm, &["--ip-family", family]);
+        assert_eq!(node.get("node-ip"), expected);
+        assert!(node.get("internal-ip").starts_with(expected));
+        node.run(&["show", "-o", "json"]).success().never_shows("fe80");
+    }
+}
+
+#[test]
+fn cloud_confs_networking_options_sort_and_filter() {
+    let vm = two_nics();
+    for (option, expected) in [
+        ("address-sort-order = 2001:db8::/32", "2001:db8:1::20,198.51.100.20"),
+        ("ipv6-support-disabled = true", "192.0.2.20,198.51.100.20"),
+    ] {
+        let root = two_ports().cloud_conf(&format!("[Networking]\n{option}\n"));
+        assert_eq!(node(&root, &vm, &[]).get("internal-ip"), expected, "{option}");
+    }
+}
+
+#[test]
+fn on_an_ipv6_only_node_the_stable_global_address_is_chosen() {
+    let vm = Vm::without_nics().nic("eth0", MAC, &[]);
+    vm.guest.sysctl("net/ipv6/conf/eth0/use_tempaddr", "2");
+    vm.guest.ip("address add 2001:db8::10/64 dev eth0 mngtmpaddr valid_lft 9000 preferred_lft 9000");
+    vm.guest.ip("address add 2001:db8::dead/64 dev eth0 preferred_lft 0");
+    vm.guest.ip("address add 169.254.3.4/16 dev eth0");
+    vm.guest.ip("-6 route add default via fe80::1 dev eth0");
+    wait_until("a temporary address", || vm.guest.ip("address").contains("temporary"));
+    let root = unnamed();
+    let node = node(&root, &vm, &[]);
+    assert_eq!(node.get("node-ip"), "2001:db8::10");
+    assert_eq!(node.get("internal-ip"), "2001:db8::10");
+}
+
+#[test]
+fn with_no_safe_choice_the_kubelet_is_left_to_choose() {
+    let no_route = Vm::without_nics().nic("eth0", MAC, &["192.0.2.10/24"]);
+    let link_local = Vm::without_nics().nic("eth0", MAC, &["169.254.3.4/16"]).gateway("eth0", "169.254.0.1/16");
+    let root = one_port();
+    for vm in [&no_route, &link_local] {
+        let node = node(&root, vm, &["--timeout", "1h"]);
+        node.run(&["get", "node-ip"]).fails(3);
+        node.run(&["write"]).success();
+        assert!(!node.output_file("kubelet.env").contains("--node-ip"));
+    }
+    assert_eq!(node(&root, &no_route, &["--node-ip-from", "eth0"]).get("node-ip"), "192.0.2.10");
+}
+
+#[test]
+fn an_explicit_choice_is_waited_for() {
+    let (root, vm) = (one_port(), one_nic(&["192.0.2.10/24"]));
+    let by_nic = node(&root, &vm, &["--node-ip-from", "eth1"]);
+    let by_family = node(&root, &vm, &["--ip-family", "ipv4,ipv6"]);
+    let mut waiting = [&by_nic, &by_family].map(|node| node.spawn(&["get", "node-ip"]));
+    std::thread::sleep(Duration::from_secs(1));
+    assert!(waiting.iter_mut().all(Running::is_running));
+
+    vm.guest.ip("address add 2001:db8::10/64 dev eth0");
+    let _vm = vm.gateway("eth0", "2001:db8::1/64").nic("eth1", "fa:16:3e:00:00:0b", &["198.51.100.10/24"]);
+    let chosen = waiting.map(|running| running.wait().success().line().to_owned());
+    assert_eq!(chosen, ["198.51.100.10", "192.0.2.10,2001:db8::10"]);
+}
+
+#[test]
+fn an_explicit_choice_that_never_comes_is_a_warning_and_has_no_fallback() {
+    let (root, vm) = (one_port(), one_nic(&["192.0.2.10/24"]));
+    for (setting, value) in [("node-ip-from", "eth1"), ("ip-family", "ipv6"), ("ip-family", "ipv4,ipv6")] {
+        let identity = node(&root, &vm, &[&format!("--{setting}={value}"), "--timeout=2s"]).show();
+        assert!(strings(&identity["nodeIps"]).is_empty(), "{identity:#}");
+        assert_warns(&identity, &[setting]);
+    }
+}
+
+#[test]
+fn a_capture_carries_the_interfaces_to_another_machine() {
+    let (root, vm) = (two_ports(), two_nics());
+    let node = node(&root, &vm, &[]);
+    node.run(&["capture", "saved"]).success();
+    let replayed = Nodemeta::replay(&node.path("saved")).show();
+    assert_eq!(replayed["nodeIps"], json!(["192.0.2.20"]));
+    assert_eq!(replayed, node.show());
+}
