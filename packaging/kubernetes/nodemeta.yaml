@@ -193,9 +193,41 @@ spec:
   matchConditions:
     - name: agent
       expression: request.userInfo.username == 'system:serviceaccount:kube-system:nodemeta'
+  variables:
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: oldLabels
+      expression: oldObject.metadata.?labels.orValue({})
+    - name: changedLabels
+      expression: >-
+        variables.labels.filter(key, variables.labels[?key] != variables.oldLabels[?key]) +
+        variables.oldLabels.filter(key, !(key in variables.labels))
+    - name: taints
+      expression: object.?spec.?taints.orValue([])
+    - name: oldTaints
+      expression: oldObject.?spec.?taints.orValue([])
   validations:
     - expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [request.name]
       message: nodemeta may change only the Node that its Pod runs on
+      reason: Forbidden
+    # Whoever holds the node can read the pod's token. It must not lift NodeRestriction's limits.
+    - expression: >-
+        variables.changedLabels.all(key,
+          !key.matches('(^|[.])(kubernetes|k8s)[.]io/') ||
+          key.matches('(^|[.])(node|kubelet)[.]kubernetes[.]io/') ||
+          key.matches('^(topology|failure-domain[.]beta)[.]kubernetes[.]io/(zone|region)$') ||
+          key.matches('^kubernetes[.]io/(hostname|os|arch)$') ||
+          key.matches('^beta[.]kubernetes[.]io/(instance-type|os|arch)$'))
+      message: nodemeta may change only the labels that a kubelet may
+      reason: Forbidden
+    - expression: >-
+        variables.taints == variables.oldTaints ||
+        variables.taints == variables.oldTaints.filter(taint,
+          taint.key != 'node.cloudprovider.kubernetes.io/uninitialized')
+      message: nodemeta may remove the uninitialized taint, and change no other
+      reason: Forbidden
+    - expression: object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      message: nodemeta may not change a Node's owners
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

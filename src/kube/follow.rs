@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Node;
 use super::api::{Api, Cursor, Error, Event};
@@ -16,6 +16,10 @@ const MAX_WAIT: Duration = Duration::from_secs(20);
 /// A watch that ends sooner than this counts as a failure, even without an error.
 const HEALTHY_WATCH: Duration = Duration::from_secs(30);
 const GONE: u16 = 410;
+/// A watch from here begins with the Node as the server's cache has it. That may be an old
+/// version, which is safe because each of our patches names the version that it is for.
+const ANY_VERSION: &str = "0";
+const FIRST_EVENT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Sight {
@@ -65,6 +69,16 @@ impl View {
         }
     }
 
+    fn apply(&self, event: Event, cursor: &mut Cursor) {
+        let (Event::Modified(node) | Event::Deleted(node) | Event::Bookmark(node)) = &event;
+        cursor.version.clone_from(&node.metadata.resource_version);
+        match event {
+            Event::Modified(node) if node.metadata.name == cursor.name => self.advance(node),
+            Event::Deleted(node) if node.metadata.name == cursor.name => self.set(Sight::Absent(node.metadata.name)),
+            _ => {}
+        }
+    }
+
     fn set(&self, new: Sight) {
         self.sight.send_if_modified(|sight| {
             let changed = *sight != new;
@@ -80,18 +94,21 @@ pub async fn follow(api: &Api, view: &View) {
     loop {
         let start = Instant::now();
         let outcome = tokio::select! {
-            outcome = watch_once(api, view, cursor.take()) => outcome,
-            () = view.doubted.notified() => Ok(None),
+            outcome = watch_once(api, view, &mut cursor) => outcome,
+            () = view.doubted.notified() => Ok(Next::List),
         };
         let answered = !matches!(*view.sight.borrow(), Sight::Failed(_));
         if answered && start.elapsed() >= HEALTHY_WATCH {
             backoff = Backoff::default();
         }
+        match (&outcome, &mut cursor) {
+            (Ok(Next::List), _) => cursor = None,
+            // A restarted server has forgotten our version, and a list would be a second request.
+            (Err(_), Some(cursor)) => ANY_VERSION.clone_into(&mut cursor.version),
+            _ => {}
+        }
         let wait = match outcome {
-            Ok(next) => {
-                cursor = next;
-                backoff.next(MAX_WAIT, None)
-            }
+            Ok(_) => backoff.next(MAX_WAIT, None),
             Err(error @ Error::NoKubeconfig(_)) => {
                 view.set(Sight::NoKubeconfig(error.to_string()));
                 FILE_POLL
@@ -111,33 +128,35 @@ pub async fn follow(api: &Api, view: &View) {
     }
 }
 
-/// Follows one watch to its end, and says where the next may resume.
-async fn watch_once(api: &Api, view: &View, from: Option<Cursor>) -> Result<Option<Cursor>, Error> {
+enum Next {
+    Resume,
+    List,
+}
+
+/// Follows one watch to its end, moving `cursor` along. Without one, it starts with a list.
+async fn watch_once(api: &Api, view: &View, cursor: &mut Option<Cursor>) -> Result<Next, Error> {
     let name = api.node_name()?;
-    let (mut watch, mut cursor) = match from.filter(|cursor| cursor.name == name) {
-        Some(cursor) => (api.watch(&cursor).await?, cursor),
+    cursor.take_if(|cursor| cursor.name != name);
+    let (mut watch, cursor) = match cursor {
+        Some(cursor) => (api.watch(cursor).await?, cursor),
         None => {
             let listing = api.list().await?;
             let watch = api.watch(&listing.cursor).await?;
-            view.set(match listing.node {
-                Some(node) => Sight::Node(Arc::new(node)),
-                None => Sight::Absent(name),
-            });
-            (watch, listing.cursor)
+            view.set(listing.node.map_or(Sight::Absent(name), |node| Sight::Node(Arc::new(node))));
+            (watch, cursor.insert(listing.cursor))
         }
     };
-    while let Some(event) = watch.next().await? {
-        let (Event::Modified(node) | Event::Deleted(node) | Event::Bookmark(node)) = &event;
-        cursor.version.clone_from(&node.metadata.resource_version);
-        match event {
-            Event::Modified(node) if node.metadata.name == cursor.name => view.advance(node),
-            Event::Deleted(node) if node.metadata.name == cursor.name => {
-                view.set(Sight::Absent(node.metadata.name));
-            }
-            _ => {}
+    if cursor.version == ANY_VERSION {
+        // Only a list can say that there is no Node.
+        match timeout(FIRST_EVENT, watch.next()).await.unwrap_or(Ok(None))? {
+            Some(event @ Event::Modified(_)) => view.apply(event, cursor),
+            _ => return Ok(Next::List),
         }
     }
-    Ok(Some(cursor))
+    while let Some(event) = watch.next().await? {
+        view.apply(event, cursor);
+    }
+    Ok(Next::Resume)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use super::{Desired, Options};
 use crate::cloud::common::dmi::machine_uuid;
 use crate::config::Settings;
 use crate::discover::Discoverer;
-use crate::model::{Identity, Report};
+use crate::model::{Identity, Report, SourceName};
 use crate::output::output_dir;
 use crate::world::World;
 
@@ -40,6 +40,9 @@ impl Desired {
         }
         // An id that is too doubtful for a provider ID must not steer a load balancer either.
         let id_annotation = discoverer.conventions().id_annotation.filter(|_| identity.provider_id.is_some());
+        let outage = reports.iter().any(|report| report.source.is_live() && report.fault().is_some());
+        let is_current = |report: &Report| report.source.is_live() || report.source == SourceName::State;
+        let interfaces = settings.sync.initialize.then(|| world.interfaces().ok()).flatten().unwrap_or_default();
         Some(Self {
             provider_id: identity.provider_id.clone().filter(|_| settings.publish.provider_id),
             parse_provider_id: discoverer.cloud().parse_provider_id,
@@ -50,8 +53,9 @@ impl Desired {
             skipped,
             annotations: BTreeMap::from_iter(id_annotation.map(|key| (key.to_owned(), instance_id.clone()))),
             addresses: if settings.publish.node_ip { identity.addresses.clone() } else { Vec::new() },
-            zone_pending: identity.zone.is_none()
-                && reports.iter().any(|report| report.source.is_live() && report.fault().is_some()),
+            addresses_in_doubt: outage && !reports.iter().any(|report| is_current(report) && report.answer().is_some()),
+            held_ips: interfaces.usable_ips().filter(|ip| !settings.node.excludes(*ip)).collect(),
+            zone_pending: identity.zone.is_none() && outage,
             instance_id,
         })
     }

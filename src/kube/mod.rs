@@ -14,6 +14,7 @@ mod report;
 mod syncer;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use tokio::sync::watch;
@@ -60,6 +61,10 @@ pub struct Desired {
     pub skipped: BTreeSet<String>,
     pub annotations: BTreeMap<String, String>,
     pub addresses: Vec<NodeAddress>,
+    /// The live sources are down and nothing is remembered of them, so `addresses` may be short or old.
+    pub addresses_in_doubt: bool,
+    /// Those of this machine's interfaces that may be published.
+    pub held_ips: Vec<IpAddr>,
     /// The zone is unknown, and a failing source could still give it.
     pub zone_pending: bool,
 }
@@ -78,6 +83,8 @@ impl PartialEq for Desired {
             skipped,
             annotations,
             addresses,
+            addresses_in_doubt,
+            held_ips,
             zone_pending,
         } = self;
         *instance_id == other.instance_id
@@ -89,6 +96,8 @@ impl PartialEq for Desired {
             && *skipped == other.skipped
             && *annotations == other.annotations
             && *addresses == other.addresses
+            && *addresses_in_doubt == other.addresses_in_doubt
+            && *held_ips == other.held_ips
             && *zone_pending == other.zone_pending
     }
 }

@@ -1,8 +1,11 @@
 //! The few fields of a Node that we read. The rest is skipped while parsing.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::model::AddressType;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
@@ -52,6 +55,25 @@ pub struct Address {
 pub struct NodeInfo {
     #[serde(rename = "systemUUID")]
     pub system_uuid: String,
+}
+
+impl Address {
+    pub(super) fn new(kind: AddressType, address: String) -> Self {
+        let kind = match kind {
+            AddressType::InternalIp => "InternalIP",
+            AddressType::ExternalIp => "ExternalIP",
+            AddressType::Hostname => "Hostname",
+        };
+        Self { kind: kind.to_owned(), address }
+    }
+
+    pub(super) fn is_hostname(&self) -> bool {
+        self.kind == "Hostname"
+    }
+
+    pub(super) fn is(&self, ip: IpAddr) -> bool {
+        self.address.parse() == Ok(ip)
+    }
 }
 
 impl Node {

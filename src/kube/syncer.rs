@@ -110,10 +110,15 @@ impl<'a> Syncer<'a> {
 
     pub async fn run(mut self, mut desired: watch::Receiver<Option<Desired>>) {
         let mut sights = self.view.subscribe();
+        let mut was_blind = false;
         loop {
             let sight = sights.borrow_and_update().clone();
             let wanted = desired.borrow_and_update().clone();
             let mut round = Round::default();
+            if let (Sight::Node(node), true) = (&sight, was_blind) {
+                tracing::info!("Node {}: the watch works again", node.metadata.name);
+            }
+            was_blind = matches!(sight, Sight::Failed(_));
             match (sight, wanted) {
                 (Sight::NoKubeconfig(reason), _) => round.wait(reason),
                 (Sight::Failed(why), _) => round.fail(why),

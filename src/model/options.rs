@@ -103,7 +103,7 @@ impl NodeOptions {
         !self.node_ip_from.is_empty() || self.ip_family != IpFamily::Auto
     }
 
-    pub(super) fn excludes(&self, ip: IpAddr) -> bool {
+    pub fn excludes(&self, ip: IpAddr) -> bool {
         self.exclude_addresses.iter().any(|net| net.contains(&ip))
     }
 }

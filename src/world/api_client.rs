@@ -108,9 +108,7 @@ impl Reply {
     }
 
     fn clock_advice(&self) -> Option<String> {
-        let skew = SystemTime::now()
-            .duration_since(self.server_time()?)
-            .unwrap_or_else(|behind| behind.duration());
+        let skew = SystemTime::now().duration_since(self.server_time()?).unwrap_or_else(|behind| behind.duration());
         (skew > TOLERATED_SKEW).then(|| {
             format!(
                 "; this machine's clock is {} minutes off the server's, so check time synchronisation",
@@ -136,7 +134,15 @@ pub struct ApiClient {
 impl ApiClient {
     pub fn new(world: Arc<World>, tls: Tls, request_timeout: Duration, url_setting: String) -> Self {
         let identity_advice = "none can be set for this cloud".into();
-        Self { world, tls, request_timeout, url_setting, identity_advice, client: OnceLock::new(), secrets: Mutex::default() }
+        Self {
+            world,
+            tls,
+            request_timeout,
+            url_setting,
+            identity_advice,
+            client: OnceLock::new(),
+            secrets: Mutex::default(),
+        }
     }
 
     /// For a cloud whose config can name a client certificate: what to do when one is lacking or refused.

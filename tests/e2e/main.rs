@@ -2,6 +2,7 @@
 
 mod devices;
 mod disk_faults;
+mod kube;
 mod link_local;
 mod node_ip;
 mod openstack_api;

@@ -1,21 +1,19 @@
 //! Decides what to write to a Node. Pure: no clock, no network.
 
+mod addresses;
 mod labels;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::node::{Address, Node};
-use super::{Desired, Options};
-use crate::model::{AddressType, same_uuid};
+use super::{Desired, Node, Options};
+use crate::model::same_uuid;
 
 pub const PAUSED: &str = "nodemeta/paused";
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
-const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
 /// These distributions make a provider ID from the Node's name.
 const NAME_ONLY_SCHEMES: [&str; 2] = ["k3s", "rke2"];
 
@@ -114,7 +112,7 @@ pub fn plan(node: &Node, desired: &Desired, options: &Options) -> Plan {
     provider_id(&mut plan, node, desired);
     labels::plan(&mut plan, node, desired, options.overwrite_labels);
     if options.initialize {
-        addresses(&mut plan, node, desired);
+        addresses::plan(&mut plan, node, desired);
         taint(&mut plan, node, desired);
     }
     if plan.refusal.is_some() {
@@ -172,59 +170,6 @@ fn provider_id(plan: &mut Plan, node: &Node, desired: &Desired) {
         plan.write(node, Kind::ProviderId, patch, vec![change]);
     } else if current != wanted {
         plan.differ("provider ID", format!("is {current:?}, not {wanted:?}; only a new registration can change it"));
-    }
-}
-
-fn addresses(plan: &mut Plan, node: &Node, desired: &Desired) {
-    let current = &node.status.addresses;
-    let mut wanted: Vec<Address> = Vec::new();
-    for address in &desired.addresses {
-        let kind = match address.kind {
-            AddressType::InternalIp => "InternalIP",
-            AddressType::ExternalIp => "ExternalIP",
-            AddressType::Hostname => "Hostname",
-        };
-        let address = Address { kind: kind.to_owned(), address: address.address.clone() };
-        if !wanted.contains(&address) {
-            wanted.push(address);
-        }
-    }
-    let is_hostname = |address: &&Address| address.kind == "Hostname";
-    if wanted.iter().all(|address| is_hostname(&address)) {
-        return;
-    }
-    // The kubelet's serving certificate is for the Hostname that it reported.
-    if let Some(hostname) = current.iter().find(is_hostname) {
-        wanted.retain(|address| !is_hostname(&address));
-        wanted.push(hostname.clone());
-    }
-
-    // The first address of a type is the one that the cluster uses, and --node-ip chooses it.
-    let provided = node.annotation(PROVIDED_NODE_IP).unwrap_or_default();
-    let provided = provided.split(',').filter_map(|ip| ip.trim().parse().ok());
-    let provided: Vec<IpAddr> = provided.filter(|ip: &IpAddr| !ip.is_unspecified()).collect();
-    let holds = |address: &Address, ip: &IpAddr| address.address.parse() == Ok(*ip);
-    wanted.sort_by_key(|address| {
-        let place = provided.iter().position(|ip| holds(address, ip));
-        place.unwrap_or(usize::MAX)
-    });
-    for ip in &provided {
-        if !wanted.iter().any(|address| holds(address, ip)) {
-            plan.differ(
-                "the kubelet's node IP",
-                format!("{ip} is not among this instance's addresses; check node-ip-from"),
-            );
-        }
-    }
-
-    if wanted != *current {
-        let text = |list: &[Address]| {
-            let items = list.iter().map(|a| format!("{}={}", a.kind, a.address));
-            (!list.is_empty()).then(|| items.collect::<Vec<_>>().join(","))
-        };
-        let change = Change::new("addresses", text(current).as_deref(), text(&wanted).as_deref());
-        let patch = json!({"status": {"addresses": wanted}});
-        plan.write(node, Kind::Addresses, patch, vec![change]);
     }
 }
 

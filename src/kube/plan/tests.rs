@@ -2,9 +2,11 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
+use super::addresses::PROVIDED_NODE_IP;
 use super::labels::MANAGED_LABELS;
 use super::*;
-use crate::model::NodeAddress;
+use crate::kube::node::Address;
+use crate::model::{AddressType, NodeAddress};
 
 const ID: &str = "11111111-2222-4333-8444-555555555555";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -28,6 +30,8 @@ fn wanting(labels: Pairs) -> Desired {
         skipped: BTreeSet::new(),
         annotations: BTreeMap::new(),
         addresses: Vec::new(),
+        addresses_in_doubt: false,
+        held_ips: Vec::new(),
         zone_pending: false,
     }
 }
@@ -275,6 +279,31 @@ fn the_kubelets_node_ip_comes_first() {
     let plan = plan(&node, &desired, &options(true, false));
     assert_eq!(planned_addresses(&plan)[..2], ["2001:db8::10", "192.0.2.10"]);
     assert!(plan.differences[0].message.contains("192.0.2.99"));
+}
+
+#[test]
+fn a_node_ip_that_only_the_machine_knows_is_kept() {
+    let (mut node, mut desired) = uninitialized();
+    node.metadata.annotations = map(&[(PROVIDED_NODE_IP, "198.51.100.9")]);
+    desired.held_ips = vec!["198.51.100.9".parse().unwrap()];
+    let plan = plan(&node, &desired, &options(true, false));
+    assert_eq!(planned_addresses(&plan)[..2], ["198.51.100.9", "192.0.2.10"]);
+    assert_eq!(plan.differences, []);
+}
+
+#[test]
+fn addresses_in_doubt_serve_only_a_new_node_or_a_new_local_address() {
+    let (mut node, mut desired) = uninitialized();
+    let writes =
+        |node: &Node, desired: &Desired| kinds(&plan(node, desired, &options(true, false))).contains(&Kind::Addresses);
+    desired.addresses_in_doubt = true;
+    desired.held_ips = vec!["192.0.2.10".parse().unwrap()];
+    node.status.addresses.insert(0, Address::new(AddressType::InternalIp, "192.0.2.10".into()));
+    assert!(writes(&node, &desired));
+    node.spec.taints.clear();
+    assert!(!writes(&node, &desired));
+    desired.held_ips.push("2001:db8::10".parse().unwrap());
+    assert!(writes(&node, &desired));
 }
 
 #[test]

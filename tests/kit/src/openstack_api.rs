@@ -118,7 +118,8 @@ impl OpenStackCloud {
         let method = auth["identity"]["methods"][0].as_str().unwrap_or_default();
         let (proof, scope) = (&auth["identity"][method], &auth["scope"]);
         let is = |given: &Value, name: &str| {
-            let in_default = given["domain"] == json!({"name": "Default"}) || given["domain"] == json!({"id": "default"});
+            let in_default =
+                given["domain"] == json!({"name": "Default"}) || given["domain"] == json!({"id": "default"});
             given["id"] == format!("{name}-id") || (given["name"] == name && in_default)
         };
         let proven = match method {

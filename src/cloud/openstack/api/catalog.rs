@@ -73,12 +73,14 @@ impl Wanted {
         };
         endpoints.retain(|endpoint| region.is_none_or(|region| is_in(endpoint, region)));
 
-        let Some((endpoint, url)) = endpoints.iter().find_map(|each| Some((each, url_of(each, self.interface)?))) else {
+        let Some((endpoint, url)) = endpoints.iter().find_map(|each| Some((each, url_of(each, self.interface)?)))
+        else {
             let offered = INTERFACES.iter().filter(|name| endpoints.iter().any(|each| url_of(each, name).is_some()));
             let (wanted, advice) = (self.interface, &self.interface_advice);
             return Err(format!("its catalog has no {wanted} endpoint of Nova; {advice} to {}", join(offered, " or ")));
         };
-        let url = super::web_url(url).ok_or("its catalog's URL of Nova is not http or https; tell the cloud's operator")?;
+        let url =
+            super::web_url(url).ok_or("its catalog's URL of Nova is not http or https; tell the cloud's operator")?;
         Ok(Endpoint { url, region: region_of(endpoint).to_owned() })
     }
 }

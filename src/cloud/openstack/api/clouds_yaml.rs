@@ -28,7 +28,9 @@ pub fn entry(setup: &Setup, url_in_cloud_conf: bool, url_in_variables: bool) -> 
     }
     let mut folders = usual_folders(setup, asked_for || setup.is_query);
     let found = match named_file.or_else(|| Given::of_variable(setup, "OS_CLIENT_CONFIG_FILE")) {
-        Some(path) => Some(File::read(setup, &path)?.ok_or_else(|| path.error(&format!("{} does not exist", path.text)))?),
+        Some(path) => {
+            Some(File::read(setup, &path)?.ok_or_else(|| path.error(&format!("{} does not exist", path.text)))?)
+        }
         None => File::find(setup, &folders, "clouds")?,
     };
     let Some(file) = found else {
@@ -54,18 +56,17 @@ pub fn entry(setup: &Setup, url_in_cloud_conf: bool, url_in_variables: bool) -> 
         let defaults = File::find(setup, &folders, "clouds-public")?.map(|public| public.values(&profile));
         values = defaults.into_iter().flatten().chain(values).collect();
     }
-    if let Some(verify) = values.remove("verify").filter(|verify| ["false", "no", "off"].iter().any(|no| verify.text.eq_ignore_ascii_case(no))) {
+    if let Some(verify) = values
+        .remove("verify")
+        .filter(|verify| ["false", "no", "off"].iter().any(|no| verify.text.eq_ignore_ascii_case(no)))
+    {
         values.insert("insecure".into(), Given { text: "true".into(), ..verify });
     }
     Ok(Some(Entry { path: file.path.text.clone(), values }))
 }
 
 fn names(file: &File) -> String {
-    if file.clouds.is_empty() {
-        "no entry under \"clouds:\"".into()
-    } else {
-        excerpt(&join(file.clouds.keys(), ", "))
-    }
+    if file.clouds.is_empty() { "no entry under \"clouds:\"".into() } else { excerpt(&join(file.clouds.keys(), ", ")) }
 }
 
 /// A stray file in the working folder must not decide a node's region, so that folder is not always searched.

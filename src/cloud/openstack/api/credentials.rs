@@ -66,7 +66,8 @@ impl Credentials {
             }
             // The old provider has one domain for the user and the project.
             let domain = options.first_of(domain_keys).or(options.first_of(&USER_DOMAIN));
-            let domain = domain.map(|(key, domain)| json!({if key.ends_with("-id") { "id" } else { "name" }: domain.text}));
+            let domain =
+                domain.map(|(key, domain)| json!({if key.ends_with("-id") { "id" } else { "name" }: domain.text}));
             let missing = || lacks(given, "a domain, often Default,", "user-domain-name").0;
             Named::Name(given.text.clone(), domain.ok_or_else(missing))
         };

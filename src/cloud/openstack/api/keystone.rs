@@ -141,8 +141,9 @@ fn best_offer(document: &Value, base: &Url) -> Option<(Version, Url)> {
         ["stable", "current", "supported"].contains(&status.as_str())
     };
     let offers = document.each("versions.values").iter().filter(usable);
-    let (version, offer) =
-        offers.filter_map(|offer| Some((Version::named(offer.text("id")?)?, offer))).max_by_key(|(version, _)| *version)?;
+    let (version, offer) = offers
+        .filter_map(|offer| Some((Version::named(offer.text("id")?)?, offer)))
+        .max_by_key(|(version, _)| *version)?;
     // Behind a load balancer, Keystone often names itself by an inner host or by plain HTTP.
     let link = offer.each("links").iter().find(|link| link.text("rel") == Some("self"));
     let link = link.and_then(|link| super::web_url(link.text("href")?)).filter(|link| link.origin() == base.origin());

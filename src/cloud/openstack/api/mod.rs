@@ -30,7 +30,11 @@ pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let options = Options::read(setup)?;
     let Some(credentials) = Credentials::choose(&options, setup)? else { return Ok(None) };
     let auth_url = options.get("auth-url").ok_or_else(|| {
-        ConfigError(format!("{}: it needs Keystone's URL as well; {}", credentials.origin, options.advice(setup, "auth-url")))
+        ConfigError(format!(
+            "{}: it needs Keystone's URL as well; {}",
+            credentials.origin,
+            options.advice(setup, "auth-url")
+        ))
     })?;
     let url = web_url(&auth_url.text).ok_or_else(|| auth_url.error("write a URL, such as https://HOST:5000/v3"))?;
     let wanted = catalog::Wanted::read(&options, setup)?;
@@ -63,7 +67,9 @@ fn tls(options: &Options, setup: &Setup) -> Result<Tls, ConfigError> {
     let identity = match (options.get("cert-file"), options.get("key-file")) {
         (Some(cert), Some(key)) => Some([read(cert)?, read(key)?].join(&b'\n').into()),
         // OpenStack's clients let one file hold both.
-        (Some(cert), None) => Some(read(cert)?).filter(|pem| String::from_utf8_lossy(pem).contains("PRIVATE KEY")).map(Into::into),
+        (Some(cert), None) => {
+            Some(read(cert)?).filter(|pem| String::from_utf8_lossy(pem).contains("PRIVATE KEY")).map(Into::into)
+        }
         (None, _) => None,
     };
     let insecure = options.get("tls-insecure").filter(|given| given.text.eq_ignore_ascii_case("true"));

@@ -36,7 +36,13 @@ pub struct Nova {
 
 impl Nova {
     pub fn new(client: ApiClient, keystone: Keystone) -> Self {
-        Self { client, keystone, session: Mutex::default(), microversion: AtomicUsize::new(0), flavors: Mutex::default() }
+        Self {
+            client,
+            keystone,
+            session: Mutex::default(),
+            microversion: AtomicUsize::new(0),
+            flavors: Mutex::default(),
+        }
     }
 
     async fn session(&self) -> Result<Arc<Session>, Failure> {
@@ -58,7 +64,7 @@ impl Nova {
                 url.query_pairs_mut().extend_pairs(query);
             }
             let request = Request::get(url)
-.chosen_by(URL_SETTING)
+                .chosen_by(URL_SETTING)
                 .header("accept", JSON)
                 .header("x-auth-token", session.token.expose_secret())
                 .header("openstack-api-version", format!("compute {}", MICROVERSIONS[step]))

@@ -82,7 +82,9 @@ fn addresses(networks: &Value) -> (Vec<Nic>, Vec<IpAddr>) {
             let (ips, mac) = (entry.ips("addr"), entry.text("OS-EXT-IPS-MAC:mac_addr").and_then(Mac::parse));
             if entry.text("OS-EXT-IPS:type") == Some("floating") {
                 floating.extend(ips);
-            } else if let Some(nic) = nics.iter_mut().find(|nic| nic.mac == mac && nic.network.as_ref() == Some(network)) {
+            } else if let Some(nic) =
+                nics.iter_mut().find(|nic| nic.mac == mac && nic.network.as_ref() == Some(network))
+            {
                 nic.addresses.extend(ips);
             } else {
                 nics.push(Nic { mac, network: Some(network.clone()), addresses: ips });

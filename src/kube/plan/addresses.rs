@@ -1,0 +1,66 @@
+//! The Node's addresses, where no cloud controller writes them.
+
+use std::net::IpAddr;
+
+use serde_json::json;
+
+use super::{Change, Kind, Plan, UNINITIALIZED};
+use crate::kube::node::Address;
+use crate::kube::{Desired, Node};
+use crate::model::AddressType;
+
+pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
+
+pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
+    let current = &node.status.addresses;
+    let mut wanted: Vec<Address> = Vec::new();
+    for address in &desired.addresses {
+        let address = Address::new(address.kind, address.address.clone());
+        if !wanted.contains(&address) {
+            wanted.push(address);
+        }
+    }
+    if wanted.iter().all(Address::is_hostname) {
+        return;
+    }
+    // The kubelet's serving certificate is for the Hostname that it reported.
+    if let Some(hostname) = current.iter().find(|address| address.is_hostname()) {
+        wanted.retain(|address| !address.is_hostname());
+        wanted.push(hostname.clone());
+    }
+    lead_with_the_kubelets(plan, node, desired, &mut wanted);
+
+    let is_new = node.spec.taints.iter().any(|taint| taint["key"] == UNINITIALIZED);
+    let is_held = |address: &&Address| desired.held_ips.iter().any(|ip| address.is(*ip));
+    let lacks_a_held_one = wanted.iter().filter(is_held).any(|address| !current.contains(address));
+    if wanted == *current || (desired.addresses_in_doubt && !is_new && !lacks_a_held_one) {
+        return;
+    }
+    let change = Change::new("addresses", text(current).as_deref(), text(&wanted).as_deref());
+    plan.write(node, Kind::Addresses, json!({"status": {"addresses": wanted}}), vec![change]);
+}
+
+/// The first address of a type is the one that the cluster uses, and the kubelet's `--node-ip` chooses it.
+fn lead_with_the_kubelets(plan: &mut Plan, node: &Node, desired: &Desired, wanted: &mut Vec<Address>) {
+    let provided = node.annotation(PROVIDED_NODE_IP).unwrap_or_default();
+    let provided = provided.split(',').filter_map(|ip| ip.trim().parse().ok());
+    let provided: Vec<IpAddr> = provided.filter(|ip: &IpAddr| !ip.is_unspecified()).collect();
+    for &ip in &provided {
+        if wanted.iter().any(|address| address.is(ip)) {
+            continue;
+        }
+        if desired.held_ips.contains(&ip) {
+            // Such as a tunnel's, of which the cloud knows nothing.
+            wanted.push(Address::new(AddressType::InternalIp, ip.to_string()));
+        } else {
+            let why = "is left out, as it is excluded or no interface holds it; correct it and restart the kubelet";
+            plan.differ("the kubelet's node IP", format!("{ip} {why}"));
+        }
+    }
+    wanted.sort_by_key(|address| provided.iter().position(|ip| address.is(*ip)).unwrap_or(usize::MAX));
+}
+
+fn text(list: &[Address]) -> Option<String> {
+    let items: Vec<_> = list.iter().map(|a| format!("{}={}", a.kind, a.address)).collect();
+    (!items.is_empty()).then(|| items.join(","))
+}

@@ -1,0 +1,17 @@
+//! `nodemeta run --sync-node` against a real kube-apiserver. Each test has a Node of its own.
+
+mod chart;
+mod cluster;
+mod credentials;
+mod fights;
+mod initialize;
+mod labels;
+mod machine;
+mod refresh;
+mod relay;
+
+const ZONE: &str = "topology.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
+const TYPE: &str = "node.kubernetes.io/instance-type";
+const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+const NOT_READY: &str = "node.kubernetes.io/not-ready";

@@ -1,0 +1,91 @@
+//! From the real Nova to the real API server.
+
+use serde_json::{Value, json};
+use testkit::{Nodemeta, OpenStackLab, Root, run_tool, wait_until};
+
+use super::cluster::{Node, cluster};
+use super::machine::KUBECONFIG;
+use super::relay::Relay;
+use super::{TYPE, ZONE};
+
+/// An image of Nova's stand-in for Glance.
+const IMAGE: &str = "155d900f-4e14-4e4c-a73d-069cbf4541e6";
+
+/// A server in the admin's project, where no other test's listing sees it.
+struct Server {
+    lab: &'static OpenStackLab,
+    token: String,
+    id: String,
+}
+
+fn curl(lab: &OpenStackLab, url: &str, body: &Value, more: &[&str]) -> String {
+    let mut curl = lab.netns.command("curl");
+    curl.args(["-sS", "--fail-with-body", "--noproxy", "*", url]).args(more);
+    if !body.is_null() {
+        curl.args(["--json", &body.to_string()]);
+    }
+    run_tool(&mut curl)
+}
+
+impl Server {
+    fn boot(lab: &'static OpenStackLab, flavor: &str) -> Self {
+        let domain = json!({"id": "default"});
+        let user = json!({"name": "admin", "domain": domain, "password": lab.var("LAB_ADMIN_PASSWORD")});
+        let login = json!({"auth": {
+            "identity": {"methods": ["password"], "password": {"user": user}},
+            "scope": {"project": {"name": "admin", "domain": domain}},
+        }});
+        let url = format!("{}/auth/tokens", lab.var("OS_AUTH_URL"));
+        let token = curl(lab, &url, &login, &["-o", "/dev/null", "-w", "%header{x-subject-token}"]);
+        let mut server = Self { lab, token, id: String::new() };
+        let wish = json!({"server": {
+            "name": "resized", "flavorRef": flavor, "imageRef": IMAGE, "networks": "none", "availability_zone": "zone-a",
+        }});
+        server.id = server.call("", &wish)["server"]["id"].as_str().unwrap().to_owned();
+        server.wait_for("ACTIVE");
+        server
+    }
+
+    fn call(&self, path: &str, body: &Value) -> Value {
+        let url = format!("{}/servers{path}", self.lab.var("LAB_COMPUTE_URL"));
+        let headers = ["-H", &format!("X-Auth-Token: {}", self.token), "-H", "OpenStack-API-Version: compute 2.60"];
+        serde_json::from_str(&curl(self.lab, &url, body, &headers)).unwrap_or_default()
+    }
+
+    fn wait_for(&self, status: &str) {
+        wait_until(status, || {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            let server = &self.call(&format!("/{}", self.id), &Value::Null)["server"];
+            server["status"] == status && server["OS-EXT-STS:task_state"].is_null()
+        });
+    }
+
+    fn resize(&self, flavor: &str) {
+        let action = format!("/{}/action", self.id);
+        self.call(&action, &json!({"resize": {"flavorRef": flavor}}));
+        self.wait_for("VERIFY_RESIZE");
+        self.call(&action, &json!({"confirmResize": null}));
+    }
+}
+
+#[test]
+fn a_real_resize_reaches_the_node() {
+    let lab = OpenStackLab::shared();
+    let server = Server::boot(lab, "41");
+    let node = Node("real-nova").create(json!({}));
+    let _relay = Relay::start(&lab.netns, cluster().address());
+    let root = Root::openstack(&server.id).file(KUBECONFIG, node.kubeconfig()).cloud_conf(&format!(
+        "[Global]\nauth-url = {}\nregion = RegionOne\nusername = admin\npassword = {}\n\
+         tenant-name = admin\ndomain-id = default\n",
+        lab.var("OS_AUTH_URL"),
+        lab.var("LAB_ADMIN_PASSWORD"),
+    ));
+    let nodemeta = Nodemeta::inside(&root, &lab.netns).with(&["--metadata-url", "http://127.0.0.1:9"]);
+    let agent = nodemeta.spawn(&["run", "--sync-node", "--kubeconfig", &root.arg(KUBECONFIG), "--refresh", "2s"]);
+    node.wait_for_label(&agent, TYPE, "m1.small");
+    assert_eq!(node.get()["spec"]["providerID"], format!("openstack:///{}", server.id));
+
+    server.resize("42");
+    node.wait_for_label(&agent, TYPE, "m1.large");
+    assert_eq!(node.label(ZONE).unwrap(), "zone-a");
+}
