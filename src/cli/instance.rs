@@ -27,6 +27,7 @@ pub(super) fn command() -> Command {
         .after_help("Example:\n  nodemeta instance list --name 'worker-*' --all -o json");
     Command::new("instance")
         .about("Look up any instance through the cloud's API")
+        .after_help("Examples:\n  nodemeta instance list\n  nodemeta instance get worker-1 -o json")
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([get, list])

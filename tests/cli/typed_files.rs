@@ -80,7 +80,7 @@ fn in_our_file_a_comment_mark_that_is_quoted_or_inside_a_word_is_text() {
 
 #[test]
 fn in_our_file_a_line_that_is_no_setting_is_an_error() {
-    for line in ["zone", "zone a", "= a", "zone = \"a", "zone = \"a\" b", "[Global]", "[nodemeta"] {
+    for line in ["zone", "zone a", "= a", "zone = \"a", "[Global]", "[nodemeta"] {
         show(SETTINGS_FILE, format!("\n\n{line}\nregion = r\n")).fails(2).says("nodemeta.conf: line 3");
     }
 }

@@ -47,15 +47,17 @@ pub fn read_image(image: impl Read + Seek, wanted: &[String]) -> io::Result<BTre
     files.map_err(|error| io::Error::other(format!("the drive is damaged or cut short: {error}")))
 }
 
+fn check_size(path: &str, size: u64) -> io::Result<()> {
+    if size > FILE_LIMIT { Err(io::Error::other(format!("{path}: {}", too_large(FILE_LIMIT)))) } else { Ok(()) }
+}
+
 fn read_iso<R: Read + Seek>(device: Device<R>, wanted: &[String]) -> io::Result<BTreeMap<String, Vec<u8>>> {
     let foreign = |error: hadris_iso::Error| io::Error::other(error.to_string());
     let image = IsoImage::open(device).map_err(foreign)?;
     let mut files = BTreeMap::new();
     for path in wanted {
         let Some(entry) = image.find_path(path).map_err(foreign)?.filter(|entry| entry.is_file()) else { continue };
-        if entry.total_size() > FILE_LIMIT {
-            return Err(io::Error::other(format!("{path}: {}", too_large(FILE_LIMIT))));
-        }
+        check_size(path, entry.total_size())?;
         files.insert(path.clone(), image.read_file(&entry).map_err(foreign)?);
     }
     Ok(files)
@@ -74,6 +76,7 @@ fn read_fat<R: Read + Seek>(device: Device<R>, wanted: &[String]) -> io::Result<
         let Some(entry) = folder.iter().find(|entry| entry.as_ref().map_or(true, is_wanted)).transpose()? else {
             continue;
         };
+        check_size(path, entry.len())?;
         let bytes = read_limited(entry.to_file(), FILE_LIMIT)?;
         if bytes.len() as u64 != entry.len() {
             return Err(io::Error::other(format!("{path} is shorter than its entry says")));
