@@ -12,4 +12,5 @@ pub mod error;
 pub mod kube;
 pub mod model;
 pub mod output;
+pub mod setup;
 pub mod world;

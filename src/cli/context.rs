@@ -23,21 +23,10 @@ pub struct Context {
 impl Context {
     /// Flags over the environment over the file. A capture's own settings stand in for the default file.
     pub fn load(flags: &Layer) -> Result<Self, ConfigError> {
-        let (variables, mut warnings) = Layer::from_environment(std::env::vars_os())?;
-        let given = flags.clone().over(variables);
-        let folder = |value: &str| {
-            Some(Root::new(value))
-                .filter(|root| root.path().is_dir())
-                .ok_or_else(|| "there is no such folder".to_owned())
-        };
-        let root = given.one("root", folder)?.unwrap_or_else(|| Root::new("/"));
+        let (given, root, mut warnings) = before_the_file(flags)?;
         let capture = read_capture(&root)?;
-        let file = match given.one("config", |path| Ok(PathBuf::from(path)))? {
-            Some(path) => {
-                let bytes = read_given(&path, CONFIG_LIMIT)
-                    .map_err(|failure| ConfigError(format!("{}: {failure}", given.origin("config"))))?;
-                settings_file::parse(&path.display().to_string(), &bytes)?
-            }
+        let file = match named_file(&given)? {
+            Some(file) => file,
             None => match root.read(settings_file::DEFAULT_PATH, CONFIG_LIMIT) {
                 Ok(bytes) => settings_file::parse(settings_file::DEFAULT_PATH, &bytes)?,
                 Err(Failure::Absent(_)) => Layer::default(),
@@ -67,6 +56,25 @@ impl Context {
         identity.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok((identity, discoverer))
     }
+}
+
+/// The flags over the environment, the root that they name, and warnings.
+pub(super) fn before_the_file(flags: &Layer) -> Result<(Layer, Root, Vec<String>), ConfigError> {
+    let (variables, warnings) = Layer::from_environment(std::env::vars_os())?;
+    let given = flags.clone().over(variables);
+    let folder = |value: &str| {
+        Some(Root::new(value)).filter(|root| root.path().is_dir()).ok_or_else(|| "there is no such folder".to_owned())
+    };
+    let root = given.one("root", folder)?.unwrap_or_else(|| Root::new("/"));
+    Ok((given, root, warnings))
+}
+
+/// The settings in the file that `config` names.
+pub(super) fn named_file(given: &Layer) -> Result<Option<Layer>, ConfigError> {
+    let Some(path) = given.one("config", |path| Ok(PathBuf::from(path)))? else { return Ok(None) };
+    let bytes = read_given(&path, CONFIG_LIMIT)
+        .map_err(|failure| ConfigError(format!("{}: {failure}", given.origin("config"))))?;
+    settings_file::parse(&path.display().to_string(), &bytes).map(Some)
 }
 
 fn read_capture(root: &Root) -> Result<Option<Capture>, ConfigError> {

@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::{capture, doctor, get, instance, labels, run, show, write};
+use super::{capture, doctor, get, instance, labels, run, setup, show, write};
 use crate::config::Layer;
 use crate::config::catalog::{Group, Kind, SETTINGS, Setting};
 
@@ -25,6 +25,7 @@ pub fn command() -> Command {
         write::command(),
         run::command(),
         instance::command(),
+        setup::command(),
         doctor::command(),
         capture::command(),
     ];

@@ -9,6 +9,7 @@ mod instance;
 mod labels;
 mod log;
 mod run;
+mod setup;
 mod show;
 mod write;
 
@@ -51,13 +52,16 @@ async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
     if name == "run" {
         return run::run(&flags).await;
     }
+    if name == "setup" {
+        return setup::run(&flags, arguments);
+    }
     let context = Context::load(&flags)?;
     context.start_log(LevelFilter::WARN);
     match name {
         "show" => show::run(context, arguments).await,
         "labels" => labels::run(context).await,
         "get" => get::run(context, arguments).await,
-        "write" => write::run(context).await,
+        "write" => write::run(context, arguments).await,
         "instance" => instance::run(context, arguments).await,
         "doctor" => doctor::run(context).await,
         "capture" => capture::run(context, arguments).await,

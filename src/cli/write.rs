@@ -1,19 +1,31 @@
 //! `nodemeta write`
 
-use clap::Command;
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::Context;
+use crate::config::ConfigError;
 use crate::discover::PROGRESS;
 use crate::error::Error;
-use crate::output::{ForeignLabels, write_files};
+use crate::output::{ForeignLabels, rewrite_target, write_files};
 
 pub(super) fn command() -> Command {
     Command::new("write")
         .about("Write identity.json and kubelet.env, once")
+        .arg(
+            Arg::new("target-only")
+                .long("target-only")
+                .action(ArgAction::SetTrue)
+                .help("Ask no source: only make the file for k3s or RKE2 anew, from kubelet.env"),
+        )
         .after_help("Examples:\n  sudo nodemeta write\n  nodemeta write --output-dir ./out --state-dir ./state")
 }
 
-pub(super) async fn run(context: Context) -> Result<(), Error> {
+pub(super) async fn run(context: Context, arguments: &ArgMatches) -> Result<(), Error> {
+    if arguments.get_flag("target-only") {
+        let Context { world, settings, .. } = &context;
+        let target = settings.target.ok_or(ConfigError("--target-only needs --target k3s or --target rke2".into()))?;
+        return if settings.dry_run { Ok(()) } else { rewrite_target(world, settings, target).map(drop) };
+    }
     let (identity, discoverer) = context.identify().await?;
     if context.settings.dry_run {
         tracing::warn!(target: PROGRESS, "dry run: nothing is written");

@@ -1,5 +1,6 @@
 //! Looks at every step from the evidence to the Node, and says what is wrong and what would mend it. It changes nothing.
 
+mod boot;
 mod finding;
 mod node;
 mod render;
@@ -38,6 +39,7 @@ impl Diagnosis {
             diagnosis.findings.push(Finding::from_error(&error));
             diagnosis.obstacle = Some(error);
         }
+        diagnosis.findings.extend(boot::findings(&world, &settings));
         diagnosis
     }
 

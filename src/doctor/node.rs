@@ -6,14 +6,8 @@ use super::{Finding, Verdict};
 use crate::config::Settings;
 use crate::kube::{self, Desired, Node, Options};
 use crate::model::{Identity, labels, parse_uuid};
+use crate::setup::Distribution;
 use crate::world::World;
-
-/// kubeadm's, k3s's and RKE2's.
-const KUBELET_KUBECONFIGS: [&str; 3] = [
-    "/etc/kubernetes/kubelet.conf",
-    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
-    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-];
 
 pub(super) async fn findings(
     world: &World,
@@ -28,7 +22,8 @@ pub(super) async fn findings(
     // What someone else wrote is to be shown as such, whatever the agent would do about it.
     let mut options = Options { overwrite_labels: false, ..Options::new(world, settings) };
     if options.kubeconfig.is_none() && !settings.sync.enabled {
-        options.kubeconfig = KUBELET_KUBECONFIGS.iter().map(|path| world.root.resolve(path)).find(|path| path.exists());
+        let usual = Distribution::ALL.map(|distribution| world.root.resolve(distribution.kubeconfig()));
+        options.kubeconfig = usual.into_iter().find(|path| path.exists());
         if options.kubeconfig.is_none() {
             return skipped("no kubelet's kubeconfig was found; name one with --kubeconfig");
         }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{KubeletFlags, json};
-use crate::config::Settings;
+use super::{KubeletFlags, json, target};
+use crate::config::{Settings, Target};
 use crate::error::Error;
-use crate::model::Identity;
-use crate::world::{World, replace_files};
+use crate::model::{Failure, Identity};
+use crate::world::{World, read_given, replace_files};
 
-const DEFAULT_DIR: &str = "/run/nodemeta";
+pub const DEFAULT_DIR: &str = "/run/nodemeta";
 
 pub fn output_dir(world: &World, settings: &Settings) -> PathBuf {
     settings.output_dir.clone().unwrap_or_else(|| world.root.resolve(DEFAULT_DIR))
@@ -24,6 +24,27 @@ pub fn write_files(
 ) -> Result<Vec<PathBuf>, Error> {
     let folder = output_dir(world, settings);
     let flags = KubeletFlags::new(identity, settings.publish, withheld);
-    let files = [(folder.join("kubelet.env"), flags.env_file()), (folder.join("identity.json"), json(identity))];
-    replace_files(&files).map_err(|(path, error)| Error::writing(&path, &error))
+    let mut files =
+        vec![(folder.join("kubelet.env"), flags.env_file()), (folder.join("identity.json"), json(identity))];
+    files.extend(settings.target.map(|target| target_file(world, settings, target, flags)));
+    replace(&files)
+}
+
+/// Makes the target's file anew from `kubelet.env`, for the operator's options as they are now.
+pub fn rewrite_target(world: &World, settings: &Settings, target: Target) -> Result<Vec<PathBuf>, Error> {
+    const LIMIT: u64 = 1 << 20;
+    let flags = match read_given(&output_dir(world, settings).join("kubelet.env"), LIMIT) {
+        Ok(bytes) => KubeletFlags::from_env_file(&String::from_utf8_lossy(&bytes)),
+        Err(Failure::Absent(_)) => KubeletFlags::default(),
+        Err(failure) => return Err(Error::Failed(failure.to_string())),
+    };
+    replace(&[target_file(world, settings, target, flags)])
+}
+
+fn target_file(world: &World, settings: &Settings, target: Target, flags: KubeletFlags) -> (PathBuf, String) {
+    (output_dir(world, settings).join(target::file_name(target)), target::content(&world.root, target, flags))
+}
+
+fn replace(files: &[(PathBuf, String)]) -> Result<Vec<PathBuf>, Error> {
+    replace_files(files).map_err(|(path, error)| Error::writing(&path, &error))
 }

@@ -42,4 +42,18 @@ impl KubeletFlags {
         let alone = values.iter().map(|(_, variable, value)| format!("NODEMETA_KUBELET_{variable}={value}\n"));
         format!("NODEMETA_KUBELET_ARGS=\"{}\"\n{}", join(flags, " "), join(alone, ""))
     }
+
+    /// The inverse of [`Self::env_file`].
+    pub fn from_env_file(text: &str) -> Self {
+        let value = |variable: &str| {
+            let start = format!("NODEMETA_KUBELET_{variable}=");
+            text.lines().find_map(|line| line.strip_prefix(&start)).filter(|value| !value.is_empty())
+        };
+        let labels = value("LABELS").unwrap_or_default().split(',').filter_map(|label| label.split_once('='));
+        Self {
+            labels: labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            node_ip: value("NODE_IP").map(str::to_owned),
+            provider_id: value("PROVIDER_ID").map(str::to_owned),
+        }
+    }
 }

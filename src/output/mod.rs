@@ -7,10 +7,11 @@ mod json;
 mod kubelet;
 pub mod style;
 pub mod table;
+pub mod target;
 mod yaml;
 
 pub use env::env;
-pub use files::{output_dir, write_files};
+pub use files::{DEFAULT_DIR, output_dir, rewrite_target, write_files};
 pub use foreign_labels::ForeignLabels;
 pub use json::{json, json_line};
 pub use kubelet::KubeletFlags;

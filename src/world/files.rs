@@ -62,6 +62,12 @@ impl Root {
         self.0.join(inside)
     }
 
+    /// Like `resolve`, but a link at the end of `path` is not followed.
+    pub fn resolve_folder(&self, path: &str) -> PathBuf {
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        self.resolve(format!("{folder}/")).join(name)
+    }
+
     /// Reads a regular file. Failures name `path` as it is under the root.
     pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>, Failure> {
         let path = path.as_ref();

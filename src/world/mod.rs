@@ -16,6 +16,7 @@ mod json_size;
 mod metadata_client;
 mod replace;
 mod tape;
+mod units;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -28,6 +29,7 @@ pub use files::{Root, SMALL_FILE, read_given};
 pub use metadata_client::{Pace, Service};
 pub use replace::replace_files;
 pub use tape::{Capture, Tape};
+pub use units::{Unit, UnitLine};
 
 use crate::model::Failure;
 

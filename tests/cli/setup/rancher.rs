@@ -1,0 +1,105 @@
+//! k3s and RKE2.
+
+use super::*;
+
+const CONFIG: &str = "etc/rancher/k3s/config.yaml";
+const FILE: &str = "run/nodemeta/k3s.yaml";
+const LABELS: [&str; 3] = ["node-label+:", "  - \"nodemeta/cloud=openstack\"", "  - \"topology.kubernetes.io/zone=a\""];
+const NODE_IP: [&str; 1] = ["node-ip: \"192.0.2.10\""];
+const PROVIDER_ID: [&str; 2] = ["kubelet-arg+:", "  - \"provider-id=openstack:///1\""];
+
+/// The file that is made for these options of the operator's.
+fn file_beside(own: &[(&str, &str)]) -> Vec<String> {
+    let flags = "NODEMETA_KUBELET_LABELS=nodemeta/cloud=openstack,topology.kubernetes.io/zone=a\n\
+                 NODEMETA_KUBELET_NODE_IP=192.0.2.10\nNODEMETA_KUBELET_PROVIDER_ID=openstack:///1\n";
+    let root = Root::empty().file("run/nodemeta/kubelet.env", flags);
+    own.iter().for_each(|(path, content)| root.write(path, content));
+    node(&root).run(&["write", "--target", "k3s", "--target-only"]).success();
+    lines(&root, FILE)
+}
+
+#[test]
+fn setup_links_a_file_that_always_exists() {
+    for (name, units) in [("k3s", ["k3s", "k3s-agent"]), ("rke2", ["rke2-server", "rke2-agent"])] {
+        let (root, file) = (packaged(), format!("run/nodemeta/{name}.yaml"));
+        node(&root).run(&["setup", name]).success();
+        assert_eq!(link(&root, &format!("etc/rancher/{name}/config.yaml.d/zz-nodemeta.yaml")), format!("/{file}"));
+        assert_eq!(text(&root, &file), "");
+        assert_eq!(lines(&root, "etc/tmpfiles.d/nodemeta.conf"), [format!("f /{file} 0644")]);
+        for unit in units {
+            let drop_in = lines(&root, &format!("etc/systemd/system/{unit}.service.d/20-nodemeta.conf"));
+            assert!(drop_in.contains(&"Wants=nodemeta.service".into()));
+            assert!(drop_in.contains(&format!("ExecStartPre=-/usr/bin/nodemeta write --target {name} --target-only")));
+        }
+        let kubeconfig = format!("kubeconfig = /var/lib/rancher/{name}/agent/kubelet.kubeconfig");
+        assert!(lines(&root, SETTINGS).contains(&kubeconfig));
+
+        node(&root).run(&["write"]).success();
+        let written = text(&root, &file);
+        assert!(written.contains(&format!("provider-id=openstack:///{SERVER1}")) && written.contains("zone=zone-a"));
+        node(&root).run(&["write", "--target-only"]).success();
+        node(&root).run(&["setup", name]).success();
+        assert_eq!(text(&root, &file), written);
+        assert_doctor(&root, "ok", "in place and current");
+        root.remove(&file);
+        assert_doctor(&root, "problem", &format!("/{file} is missing"));
+        node(&root).run(&["write", "--target-only"]).success();
+        assert!(lines(&root, &file).len() > 4);
+    }
+}
+
+#[test]
+fn setup_follows_data_dir_and_refuses_what_would_not_work() {
+    let unit = "[Service]\nExecStart=/usr/local/bin/k3s server --config /srv/k3s.yaml\n";
+    assert_refused(&packaged().file("etc/systemd/system/k3s.service", unit), &[], "--config /srv/k3s.yaml");
+    assert_refused(&packaged().file(CONFIG, "a: [\n"), &["k3s"], "/etc/rancher/k3s/config.yaml");
+    assert_refused(&packaged().file(SETTINGS, "target = rke2\n"), &["k3s"], "--target k3s");
+    let root = packaged().file(CONFIG, "data-dir: /srv/k3s/\n");
+    node(&root).run(&["setup", "k3s"]).success();
+    assert!(lines(&root, SETTINGS).contains(&"kubeconfig = /srv/k3s/agent/kubelet.kubeconfig".into()));
+}
+
+#[test]
+fn other_options_take_nothing_away() {
+    let all = [&LABELS[..], &NODE_IP, &PROVIDER_ID].concat();
+    assert_eq!(file_beside(&[]), all);
+    for own in [
+        "",
+        "# Nothing yet\n",
+        "---\n",
+        "\u{feff}token: 0123\r\ndebug: true\r\nwrite-kubeconfig-mode: 0644\r\nnode-ip:\r\n",
+        "node-label: [topology.kubernetes.io/zone2=b]\nkubelet-arg: max-pods=50\ncluster-cidr: 10.42.0.0/16\n",
+    ] {
+        assert_eq!(file_beside(&[(CONFIG, own)]), all, "{own}");
+    }
+    assert_eq!(file_beside(&[("etc/rancher/k3s/config.yaml.d/old.yaml.bak", "node-ip: 192.0.2.9")]), all);
+}
+
+#[test]
+fn what_the_operator_has_set_is_left_out() {
+    let unit = "etc/systemd/system/k3s-agent.service";
+    for own in [
+        (CONFIG, "node-ip: 192.0.2.9"),
+        (CONFIG, "flannel-iface: eth1"),
+        (CONFIG, "cluster-cidr: 10.42.0.0/16,2001:db8:42::/56"),
+        ("etc/rancher/k3s/config.yaml.d/50-rancher.yaml", "{\"node-ip\": [\"192.0.2.9\"]}"),
+        (unit, "[Service]\nExecStart=/usr/local/bin/k3s \\\n    agent \\\n\t'--node-ip' \\\n\t'192.0.2.9' \\\n\n"),
+        (unit, "[Service]\nExecStart=/usr/local/bin/k3s agent --kubelet-arg=node-ip=192.0.2.9"),
+    ] {
+        assert_eq!(file_beside(&[own]), [&LABELS[..], &PROVIDER_ID].concat(), "{own:?}");
+    }
+    let own = "node-label:\n  - topology.kubernetes.io/zone=b\nkubelet-arg+: [\"--provider-id=x://y\"]\n";
+    assert_eq!(file_beside(&[(CONFIG, own)]), [&LABELS[..2], &NODE_IP].concat());
+}
+
+#[test]
+fn beside_options_that_cannot_be_read_it_is_empty_and_says_why() {
+    let root = packaged().file(CONFIG, "token: *CANARY\n");
+    node(&root).run(&["write", "--target", "k3s"]).success().never_shows("CANARY");
+    let file = text(&root, FILE);
+    assert!(
+        lines(&root, FILE).is_empty() && file.contains("config.yaml: line 1") && !file.contains("CANARY"),
+        "{file}"
+    );
+    node(&root).run(&["write", "--target-only"]).fails(2).says("--target k3s");
+}
