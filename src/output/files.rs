@@ -42,7 +42,7 @@ pub fn rewrite_target(world: &World, settings: &Settings, target: Target) -> Res
 }
 
 fn target_file(world: &World, settings: &Settings, target: Target, flags: KubeletFlags) -> (PathBuf, String) {
-    (output_dir(world, settings).join(target::file_name(target)), target::content(&world.root, target, flags))
+    (output_dir(world, settings).join(target::file_name(target)), target::content(world, settings, target, flags))
 }
 
 fn replace(files: &[(PathBuf, String)]) -> Result<Vec<PathBuf>, Error> {

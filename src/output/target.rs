@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{KubeletFlags, yaml};
-use crate::config::{self, Target, typed_text};
-use crate::model::Failure;
+use crate::config::{self, Settings, Target, typed_text};
 use crate::model::text::printable;
-use crate::world::{Root, Unit};
+use crate::model::{Failure, Family, Interfaces, IpFamily};
+use crate::world::{Root, Unit, World};
 
 /// It sorts last, since a later file's list would replace ours.
 const LINK_NAME: &str = "zz-nodemeta.yaml";
@@ -37,13 +37,24 @@ pub fn units(target: Target) -> &'static [&'static str] {
     }
 }
 
-pub(super) fn content(root: &Root, target: Target, flags: KubeletFlags) -> String {
+pub(super) fn content(world: &World, settings: &Settings, target: Target, flags: KubeletFlags) -> String {
     let header = format!("# Written by nodemeta. It leaves out what {}'s own options set.\n", target.name());
-    match OwnOptions::read(root, target).map(|own| own.additions(flags)) {
+    match OwnOptions::read(&world.root, target).map(|own| own.additions(flags, may_be_dual_stack(world, settings))) {
         Ok(additions) if additions.is_empty() => header,
         Ok(additions) => header + &yaml(&additions),
         Err(why) => format!("{header}# It is empty, because those cannot be read: {}\n", printable(&why)),
     }
+}
+
+/// Whether this machine could be in a dual-stack cluster, and no setting says what its node IPs are.
+fn may_be_dual_stack(world: &World, settings: &Settings) -> bool {
+    let has_both = |local: Interfaces| {
+        local.default_link(Family::V4).is_some_and(|link| {
+            [Family::V4, Family::V6].iter().all(|family| link.usable_ips().any(|ip| Family::of(ip) == *family))
+        })
+    };
+    let node = &settings.node;
+    node.ip_family == IpFamily::Auto && node.node_ip_from.is_empty() && world.interfaces().is_ok_and(has_both)
 }
 
 /// The options that the operator gave, in config files and on the unit's command line.
@@ -105,23 +116,24 @@ impl OwnOptions {
         items.any(|item| item.trim().trim_start_matches('-').split('=').next() == Some(key))
     }
 
-    fn allows_node_ip(&self, node_ip: &str) -> bool {
+    fn allows_node_ip(&self, node_ip: &str, may_be_dual_stack: bool) -> bool {
         let decided = NODE_IP_OPTIONS.iter().any(|option| self.values(option).next().is_some());
-        // The target refuses to start with node IPs of other families than its pods'.
+        // The target does not start without a node IP of each of its pods' families, which only a server's options name.
         let is_v6 = |address: &str| address.contains(':');
         let pods: Vec<bool> = self.values("cluster-cidr").flat_map(|list| list.split(',')).map(is_v6).collect();
-        let fits = pods.is_empty() || node_ip.split(',').map(is_v6).eq(pods);
+        let has = |family: &bool| node_ip.split(',').any(|address| is_v6(address) == *family);
+        let fits = if pods.is_empty() { !may_be_dual_stack } else { pods.iter().all(has) };
         fits && !decided && !self.names("kubelet-arg", "node-ip")
     }
 
-    fn additions(&self, flags: KubeletFlags) -> Map<String, Value> {
+    fn additions(&self, flags: KubeletFlags, may_be_dual_stack: bool) -> Map<String, Value> {
         let mut additions = Map::new();
         let labels = flags.labels.iter().filter(|(key, _)| !self.names("node-label", key));
         let labels: Vec<String> = labels.map(|(key, value)| format!("{key}={value}")).collect();
         if !labels.is_empty() {
             additions.insert("node-label+".into(), json!(labels));
         }
-        if let Some(node_ip) = flags.node_ip.filter(|node_ip| self.allows_node_ip(node_ip)) {
+        if let Some(node_ip) = flags.node_ip.filter(|node_ip| self.allows_node_ip(node_ip, may_be_dual_stack)) {
             additions.insert("node-ip".into(), json!(node_ip));
         }
         if let Some(id) = flags.provider_id.filter(|_| !self.names("kubelet-arg", "provider-id")) {

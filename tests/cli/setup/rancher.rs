@@ -14,7 +14,7 @@ fn file_beside(own: &[(&str, &str)]) -> Vec<String> {
                  NODEMETA_KUBELET_NODE_IP=192.0.2.10\nNODEMETA_KUBELET_PROVIDER_ID=openstack:///1\n";
     let root = Root::empty().file("run/nodemeta/kubelet.env", flags);
     own.iter().for_each(|(path, content)| root.write(path, content));
-    node(&root).run(&["write", "--target", "k3s", "--target-only"]).success();
+    node(&root).run(&["write", "--target", "k3s", "--target-only", "--ip-family", "ipv4"]).success();
     lines(&root, FILE)
 }
 
@@ -102,4 +102,16 @@ fn beside_options_that_cannot_be_read_it_is_empty_and_says_why() {
         "{file}"
     );
     node(&root).run(&["write", "--target-only"]).fails(2).says("--target k3s");
+}
+
+#[test]
+fn a_machine_with_both_families_gets_a_node_ip_only_when_a_setting_asks() {
+    let node = Nodemeta::replay(&repo("examples/openstack"));
+    let node_ip = |flags: &[&str]| {
+        node.run(&[&["write", "--target", "k3s"], flags].concat()).success();
+        node.output_file("k3s.yaml").lines().find_map(|line| line.strip_prefix("node-ip: ")).map(str::to_owned)
+    };
+    assert_eq!(node_ip(&[]), None);
+    assert_eq!(node_ip(&["--ip-family", "ipv4,ipv6"]).unwrap(), "\"192.0.2.20,2001:db8:1::20\"");
+    assert_eq!(node_ip(&["--node-ip-from", "198.51.100.0/24"]).unwrap(), "\"198.51.100.20\"");
 }
