@@ -38,7 +38,10 @@ pub fn is_deleted(server: &Value) -> bool {
 
 pub fn facts(id: String, server: &Value, flavor: Flavor) -> Facts {
     let metadata = server.at("metadata").as_object();
-    let zone = server.text("OS-EXT-AZ:availability_zone").or(server.text("metadata.availability_zone"));
+    // Nova gives this word for the zone of a server whose cell it cannot reach.
+    let is_placeholder = |zone: &&str| *zone == "UNKNOWN" && server.text("status") == Some("UNKNOWN");
+    let zone = server.text("OS-EXT-AZ:availability_zone").filter(|zone| !is_placeholder(zone));
+    let zone = zone.or(server.text("metadata.availability_zone"));
     let tag = |tag: &Value| {
         let (key, value) = tag.as_str().map(|tag| tag.split_once('=').unwrap_or((tag, "true")))?;
         Some((key.to_owned(), value.to_owned()))
