@@ -164,10 +164,14 @@ impl Exchange<'_> {
         let broken = |error: &dyn std::error::Error| {
             Failure::retry(format!("the reply broke off: {}", super::api_client::root_cause(error)))
         };
+        let host = match stream.peer_addr() {
+            Ok(SocketAddr::V6(peer)) if !self.service.also_at.is_empty() => format!("[{}]", peer.ip()),
+            _ => self.url.authority().to_owned(),
+        };
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(|e| broken(&e))?;
         let request = hyper::Request::get(&self.url[Position::BeforePath..Position::AfterQuery])
-            .header(HOST, self.url.authority())
+            .header(HOST, host)
             .header(USER_AGENT, super::api_client::AGENT)
             .header(CONNECTION, "close")
             .body(Empty::<Bytes>::new())
