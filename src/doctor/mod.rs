@@ -68,7 +68,7 @@ impl Diagnosis {
 
         let discovery = discoverer.discover().await;
         (self.reports, self.believed) = (discovery.reports.clone(), discovery.believed.clone());
-        self.findings.extend(sources::findings(&discovery));
+        self.findings.extend(sources::findings(&discovery, settings.publish));
         if let Some(report) = discoverer.try_idle_api(&discovery).await {
             self.findings.extend(sources::idle_api(&report));
             self.believed.push(report.source);

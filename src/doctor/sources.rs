@@ -3,9 +3,9 @@
 use super::{Finding, Verdict};
 use crate::discover::Discovery;
 use crate::model::text::{excerpt, join};
-use crate::model::{Facts, Field, Known, Report, SourceName};
+use crate::model::{Facts, Field, Identity, Known, Publish, Report, SourceName};
 
-pub(super) fn findings(discovery: &Discovery) -> Vec<Finding> {
+pub(super) fn findings(discovery: &Discovery, publish: Publish) -> Vec<Finding> {
     let mut findings = vec![match &discovery.result {
         Ok(identity) => {
             let id = identity.provider_id.as_ref().or(identity.instance_id.as_ref());
@@ -14,7 +14,11 @@ pub(super) fn findings(discovery: &Discovery) -> Vec<Finding> {
         Err(error) => Finding::from_error(error),
     }];
     let warnings = discovery.known.iter().flat_map(|identity| &identity.warnings);
-    findings.extend(warnings.map(|warning| weigh(warning, discovery)));
+    let is_about_unpublished = |warning: &&String| {
+        (!publish.node_ip && warning.starts_with(Identity::NO_NODE_IP))
+            || (!publish.provider_id && warning.starts_with(Identity::NO_PROVIDER_ID))
+    };
+    findings.extend(warnings.filter(|warning| !is_about_unpublished(warning)).map(|warning| weigh(warning, discovery)));
     findings.extend(disagreements(discovery));
     findings
 }

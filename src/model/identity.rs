@@ -63,6 +63,9 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// How the warnings about these two begin.
+    pub const NO_NODE_IP: &str = "there is no node IP";
+    pub const NO_PROVIDER_ID: &str = "there is no provider ID";
     /// One raw value. Lists are joined with commas.
     pub fn get(&self, field: Field) -> Option<String> {
         let list = |joined: String| Some(joined).filter(|joined| !joined.is_empty());

@@ -35,14 +35,14 @@ pub fn project(
     let provider_id = resolved
         .id_is_sure
         .then(|| format.fill(facts))
-        .and_then(|made| or_warn(made, "there is no provider ID", &mut warnings));
+        .and_then(|made| or_warn(made, Identity::NO_PROVIDER_ID, &mut warnings));
 
     if rules.name_networks() && facts.nics.is_unknown() {
         warnings.push("the cloud config's network names were not applied: only the cloud's API knows them".into());
     }
     let named = addresses::named_by_cloud(facts, local);
     let chosen = local.map(|local| Chooser { facts, named: &named, local, rules, options }.choose(current_node_ips));
-    let node_ips = chosen.and_then(|chosen| or_warn(chosen, "there is no node IP", &mut warnings)).unwrap_or_default();
+    let node_ips = chosen.and_then(|chosen| or_warn(chosen, Identity::NO_NODE_IP, &mut warnings)).unwrap_or_default();
     let (labels, label_standing) = labels::build(&resolved, conventions.cloud, options, &mut warnings);
 
     let by_mac = || facts.macs.items().iter().map(|mac| Nic { mac: Some(*mac), ..Nic::default() }).collect();

@@ -52,7 +52,11 @@ fn check_size(path: &str, size: u64) -> io::Result<()> {
 }
 
 fn read_iso<R: Read + Seek>(device: Device<R>, wanted: &[String]) -> io::Result<BTreeMap<String, Vec<u8>>> {
-    let foreign = |error: hadris_iso::Error| io::Error::other(error.to_string());
+    // The crate keeps only the kind of the device's error, and ours are all `Other`.
+    let foreign = |error: hadris_iso::Error| match error.to_string() {
+        kind if kind == "Other" => io::Error::other("it ends early, or its structure has a loop"),
+        why => io::Error::other(why),
+    };
     let image = IsoImage::open(device).map_err(foreign)?;
     let mut files = BTreeMap::new();
     for path in wanted {
