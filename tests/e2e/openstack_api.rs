@@ -1,1 +1,0 @@
-//! The API of the real Keystone and Nova.
