@@ -11,7 +11,8 @@ use crate::world::World;
 
 /// Far above any real project, and within a small machine's memory.
 const MOST_INSTANCES: usize = 100_000;
-/// A page may be empty because all that it held was deleted, but not many in a row.
+/// A page may be empty because all that it held was deleted, and a cloud with two overlapping lists gives
+/// its pages twice. Beyond those, this many may bring nothing new.
 const MOST_BARREN_PAGES: u32 = 20;
 
 pub struct Query<'a> {
@@ -57,15 +58,15 @@ impl<'a> Query<'a> {
 
     /// Visits each instance once, though pages may shift while they are read.
     pub async fn each(&self, name: Option<&str>, mut visit: impl FnMut(Facts)) -> Result<(), Failure> {
-        let (mut seen, mut cursor, mut barren_pages) = (BTreeSet::new(), None, 0);
+        let (mut seen, mut cursor, mut patience) = (BTreeSet::new(), None, MOST_BARREN_PAGES);
         loop {
             let page = self.persist(|| self.api.page(name, cursor.as_deref())).await?;
             let seen_before = seen.len();
             page.instances.into_iter().filter(|facts| seen.insert(facts.instance_id.clone())).for_each(&mut visit);
-            barren_pages = if seen.len() == seen_before { barren_pages + 1 } else { 0 };
+            patience = if seen.len() == seen_before { patience - 1 } else { MOST_BARREN_PAGES.max(patience + 1) };
             if page.next.is_none() {
                 return Ok(());
-            } else if page.next == cursor || barren_pages > MOST_BARREN_PAGES || seen.len() > MOST_INSTANCES {
+            } else if page.next == cursor || patience == 0 || seen.len() > MOST_INSTANCES {
                 return Err(Failure::Fatal(
                     "the API's list of instances does not end; check for a proxy that mangles its paging".into(),
                 ));

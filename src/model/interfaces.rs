@@ -66,7 +66,7 @@ impl LocalAddress {
 }
 
 /// Whether another node could reach this address.
-pub(super) fn is_routable(ip: IpAddr) -> bool {
+pub fn is_routable(ip: IpAddr) -> bool {
     let link_local = match ip {
         IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast(),
         IpAddr::V6(ip) => ip.is_unicast_link_local(),

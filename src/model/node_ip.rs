@@ -117,8 +117,7 @@ impl Chooser<'_> {
         if let Some(named) = self.held_named(family).find(|ip| fits(*ip) && link.usable_ips().any(|held| held == *ip)) {
             return Some(named);
         }
-        let siblings: Vec<&LocalAddress> =
-            link.addresses.iter().filter(|a| a.is_usable() && Family::of(a.ip()) == family).collect();
+        let siblings = siblings(link, family);
         let candidates: Vec<&LocalAddress> = (0..siblings.len())
             .filter(|at| !looks_like_failover(&siblings, *at))
             .map(|at| siblings[at])
@@ -143,6 +142,22 @@ impl Chooser<'_> {
         };
         primary.map(|address| address.ip())
     }
+}
+
+impl Interface {
+    /// The addresses that are this machine's to keep: no temporary or failover ones.
+    pub fn lasting_ips(&self) -> Vec<IpAddr> {
+        let of_family = |family| {
+            let siblings = siblings(self, family);
+            let lasting = (0..siblings.len()).filter(|at| !looks_like_failover(&siblings, *at));
+            lasting.map(|at| siblings[at].ip()).collect::<Vec<_>>()
+        };
+        BOTH.into_iter().flat_map(of_family).collect()
+    }
+}
+
+fn siblings(link: &Interface, family: Family) -> Vec<&LocalAddress> {
+    link.addresses.iter().filter(|a| a.is_usable() && Family::of(a.ip()) == family).collect()
 }
 
 /// Failover daemons add an alias, a lone host address, or a further address in a subnet that is already there.

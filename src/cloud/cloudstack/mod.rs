@@ -1,5 +1,6 @@
 //! Apache CloudStack.
 
+mod api;
 pub mod leases;
 mod local;
 mod metadata;
@@ -29,7 +30,7 @@ pub static CLOUD: Cloud = Cloud {
     id_shape: "a UUID",
     parse_provider_id: |text| parse_uuid(last_part(text, &["cloudstack", "external-cloudstack"])?),
     configure,
-    api: |_| Ok(None),
+    api: api::connect,
     credentials: "api-url, api-key and secret-key in the cloud config",
 };
 

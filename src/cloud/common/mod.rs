@@ -1,5 +1,6 @@
 //! Sources and helpers that several clouds build on.
 
+pub mod api;
 pub mod cloud_init;
 pub mod dmi;
 pub mod document;

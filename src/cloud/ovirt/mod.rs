@@ -1,5 +1,7 @@
 //! oVirt and Red Hat Virtualization. There is no metadata service, and the config drive's id and zone are false.
 
+mod api;
+
 use serde_json::Value;
 
 use super::common::cloud_init::Reader;
@@ -31,7 +33,7 @@ pub static CLOUD: Cloud = Cloud {
     id_shape: "a UUID",
     parse_provider_id: |text| parse_uuid(last_part(text, &["ovirt", "ovirt-cloud-provider"])?),
     configure,
-    api: |_| Ok(None),
+    api: api::connect,
     credentials: "[connection] in the cloud config",
 };
 

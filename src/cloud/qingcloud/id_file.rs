@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::parse_id;
+use super::{instance, parse_id};
 use crate::cloud::common::document::{Lookup, Shape};
 use crate::cloud::common::instant_source;
 use crate::cloud::{Setup, Source};
 use crate::model::text::excerpt;
-use crate::model::{Answer, Facts, Failure, Known, Mac, SourceName};
+use crate::model::{Answer, Facts, Failure, Known, SourceName};
 use crate::world::World;
 
 pub const PATH: &str = "/etc/qingcloud/instance-id";
@@ -48,10 +48,9 @@ fn describe(id: &str, metadata: &Value) -> Result<Facts, Failure> {
     if let Some(other) = metadata.text("instance_id").filter(|other| *other != id) {
         return Err(Failure::Fatal(format!("{METADATA_PATH} describes instance {}, and is not used", excerpt(other))));
     }
-    // NICs of role 0 are added for pods.
-    let nics = || metadata.each("vxnets").iter().filter(|nic| nic.at("role").as_u64() != Some(0));
-    let ips: Vec<_> = nics().flat_map(|nic| nic.ips("private_ip")).collect();
-    let macs: Vec<_> = nics().filter_map(|nic| Mac::parse(nic.text("nic_id")?)).collect();
+    let nics = instance::own_nics(metadata);
+    let ips: Vec<_> = nics.iter().flat_map(|nic| nic.addresses.clone()).collect();
+    let macs: Vec<_> = nics.iter().filter_map(|nic| nic.mac).collect();
     Ok(Facts {
         name: Known::text(metadata.text("instance_name")),
         instance_type: Known::text(metadata.text("instance_type")),

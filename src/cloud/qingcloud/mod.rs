@@ -1,6 +1,8 @@
 //! QingCloud. Its only trace on a VM is a file with the instance id.
 
+mod api;
 mod id_file;
+mod instance;
 
 use super::common::cloud_init::Reader;
 use super::common::last_part;
@@ -26,7 +28,7 @@ pub static CLOUD: Cloud = Cloud {
     id_shape: "i- and eight letters or digits",
     parse_provider_id: |text| parse_id(last_part(text, &["qingcloud"])?),
     configure,
-    api: |_| Ok(None),
+    api: api::connect,
     credentials: "qyConfigPath in the cloud config, /etc/qingcloud/config.yaml or ~/.qingcloud/config.yaml",
 };
 

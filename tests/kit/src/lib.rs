@@ -4,6 +4,7 @@
 //! A privileged test process that links this crate loses its network before `main`, and keeps
 //! only a loopback of its own. So whatever needs downloading is installed by `tests/e2e/run`.
 
+mod cloud_api;
 mod drive;
 mod identity;
 mod lab;
@@ -20,6 +21,7 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use cloud_api::{CloudApi, CloudStack, MockCloud, Ovirt, QingCloud};
 pub use drive::{fat_image, nova_drive};
 pub use identity::{
     addresses, assert_fields, assert_internal, assert_no_warnings, assert_nova_view, assert_warns, strings,

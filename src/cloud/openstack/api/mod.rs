@@ -8,13 +8,11 @@ mod nova;
 mod options;
 mod server;
 
-use std::time::Duration;
-
 use secrecy::ExposeSecret;
 use serde_json::Value;
-use url::Url;
 
 use super::config::REQUEST_TIMEOUT;
+use crate::cloud::common::api::{USUAL_REQUEST_TIMEOUT, below, web_url};
 use crate::cloud::common::document::Lookup;
 use crate::cloud::{Api, Setup};
 use crate::config::ConfigError;
@@ -24,7 +22,6 @@ use credentials::Credentials;
 use options::{Given, Options};
 
 const JSON: &str = "application/json";
-const USUAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let options = Options::read(setup)?;
@@ -83,18 +80,6 @@ fn tls(options: &Options, setup: &Setup) -> Result<Tls, ConfigError> {
         insecure: insecure.is_some(),
         ca_advice: ca.map_or_else(|| options.advice(setup, "ca-file"), |ca| format!("check {}", ca.origin)),
     })
-}
-
-fn web_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
-}
-
-fn below(base: &Url, path: &[&str]) -> Url {
-    let mut url = base.clone();
-    if let Ok(mut parts) = url.path_segments_mut() {
-        parts.pop_if_empty().extend(path);
-    }
-    url
 }
 
 /// Both services wrap a message in an object whose key is the kind of error.

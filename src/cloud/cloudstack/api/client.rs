@@ -1,0 +1,138 @@
+//! The credentials in the cloud config, and one signed call with them.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use secrecy::SecretString;
+use serde_json::Value;
+use url::Url;
+
+use super::signature::signed_query;
+use crate::cloud::Setup;
+use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply, is_insecure, key_in, web_url};
+use crate::cloud::common::document::Lookup;
+use crate::config::{CloudConfig, ConfigError};
+use crate::model::Failure;
+use crate::world::{ApiClient, Reply, Request, Tls};
+
+const API_URL: &str = "global.api-url";
+const API_KEY: &str = "global.api-key";
+const SECRET_KEY: &str = "global.secret-key";
+const NO_VERIFY: &str = "global.ssl-no-verify";
+/// As long as the Go client gives. It is also how far this machine's clock may be behind.
+const SIGNATURE_LIFE: SignedDuration = SignedDuration::from_mins(15);
+
+pub struct Client {
+    http: ApiClient,
+    url: Url,
+    api_key: String,
+    secret_key: SecretString,
+    config: CloudConfig,
+}
+
+/// The server's own answer to a command, be it a result or an error.
+pub struct Response {
+    pub content: Value,
+    reply: Reply,
+}
+
+impl Response {
+    pub fn error_text(&self) -> &str {
+        self.content.text("errortext").unwrap_or_default()
+    }
+
+    /// Whether the server refused the value of `parameter`, as it does an id that never existed.
+    pub fn refuses(&self, parameter: &str) -> bool {
+        self.reply.status == 431 && self.error_text().contains(&format!("Invalid parameter {parameter} value="))
+    }
+}
+
+impl Client {
+    /// `None` for a config with no keys, which is how the router alone was chosen.
+    pub fn new(setup: &Setup) -> Result<Option<Self>, ConfigError> {
+        let config = &setup.config;
+        let given = [config.string(API_URL)?, config.string(API_KEY)?, config.string(SECRET_KEY)?];
+        let (url, api_key, secret_key) = match given {
+            [Some(url), Some(api_key), Some(secret_key)] => (url, api_key, secret_key),
+            [_, None, None] => return Ok(None),
+            _ => return Err(config.error("", "[Global] needs all of api-url, api-key and secret-key")),
+        };
+        let url = web_url(&url).ok_or_else(|| config.error(API_URL, "write a URL, such as https://HOST/client/api"))?;
+        let tls =
+            Tls { insecure: is_insecure(config, NO_VERIFY)?, ca_advice: SYSTEM_CA_ADVICE.into(), ..Tls::default() };
+        let http = ApiClient::new(setup.world.clone(), tls, USUAL_REQUEST_TIMEOUT, key_in(config, API_URL));
+        http.conceal(&api_key);
+        http.conceal(&secret_key);
+        Ok(Some(Self { http, url, api_key, secret_key: secret_key.into(), config: config.clone() }))
+    }
+
+    pub async fn call(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Response, Failure> {
+        let expires = (Timestamp::now() + SIGNATURE_LIFE).strftime("%Y-%m-%dT%H:%M:%S+0000").to_string();
+        let always = [
+            ("command", command),
+            ("response", "json"),
+            ("apiKey", &self.api_key),
+            ("signatureVersion", "3"),
+            ("expires", &expires),
+        ];
+        let mut url = self.url.clone();
+        url.set_query(Some(&signed_query(&[&always, parameters].concat(), &self.secret_key)));
+        let reply = self.http.send(Request::get(url)).await?;
+
+        let wrappers = [format!("{}response", command.to_ascii_lowercase()), "errorresponse".into()];
+        let unwrap = |mut body: Value| wrappers.iter().find_map(|name| body.get_mut(name).map(Value::take));
+        match reply.json().map(|body| unwrap(body).filter(Value::is_object)) {
+            Ok(Some(content)) => Ok(Response { content, reply }),
+            _ if !reply.status.is_success() => {
+                Err(self.http.refusal(&reply, None, &format!("check {}", key_in(&self.config, API_URL))))
+            }
+            Ok(None) => Err(foreign_reply(&reply, "CloudStack", &key_in(&self.config, API_URL))),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// The items of a successful listing, which leaves `key` out when it has none.
+    pub fn items<'a>(&self, response: &'a Response, key: &str) -> Result<&'a [Value], Failure> {
+        let Response { content, reply } = response;
+        if !reply.status.is_success() || !content.at("errorcode").is_null() {
+            return Err(self.refusal(response));
+        }
+        match content.at(key) {
+            Value::Array(items) => Ok(items),
+            Value::Null => Ok(&[]),
+            _ => Err(self.foreign(response)),
+        }
+    }
+
+    pub fn foreign(&self, response: &Response) -> Failure {
+        foreign_reply(&response.reply, "CloudStack", &key_in(&self.config, API_URL))
+    }
+
+    fn refusal(&self, response: &Response) -> Failure {
+        let (reply, words, path) = (&response.reply, response.content.text("errortext"), &self.config.path);
+        let rights = "check that the key's role allows this command, and that its account is in the project";
+        let advice = match reply.status.as_u16() {
+            429 => return self.http.busy(reply, words, asked_pause(response.error_text())),
+            // An account's error, though its status is among those of a failing server.
+            531 => return self.http.fatal(reply, words, rights),
+            401 if response.error_text().contains("signature") => &format!(
+                "check api-key and secret-key in {path}, this machine's clock, and the addresses that the account allows"
+            ),
+            401 | 432 => rights,
+            _ if response.refuses("projectid") => &format!("check project-id in {path}"),
+            _ => &format!("check {}", key_in(&self.config, API_URL)),
+        };
+        self.http.refusal(reply, words, advice)
+    }
+}
+
+/// The number after `words` in a message, which may stand in brackets.
+pub fn number_after(message: &str, words: &str) -> Option<u64> {
+    let rest = message.split_once(words)?.1.trim_start_matches([' ', '[']);
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// The server gives it only in its text.
+fn asked_pause(message: &str) -> Option<Duration> {
+    number_after(message, "retry after").map(Duration::from_millis)
+}

@@ -1,0 +1,161 @@
+//! Reading VMs from the management server.
+
+mod client;
+mod machine;
+mod signature;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::type_is_offering_name;
+use crate::cloud::common::api::key_in;
+use crate::cloud::common::document::Lookup;
+use crate::cloud::{Api, Page, Setup};
+use crate::config::ConfigError;
+use crate::model::text::excerpt;
+use crate::model::{Facts, Failure, parse_uuid};
+use crate::world::lock;
+use client::{Client, Response, number_after};
+
+const PROJECT: &str = "global.project-id";
+/// As a project's id: all of the caller's projects.
+const EVERY_PROJECT: &str = "-1";
+const MACHINES: &str = "virtualmachine";
+const USUAL_PAGE_SIZE: u64 = 500;
+
+pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let Some(client) = Client::new(setup)? else { return Ok(None) };
+    Ok(Some(Box::new(Server {
+        client,
+        project: setup.config.string(PROJECT)?,
+        project_setting: key_in(&setup.config, PROJECT),
+        project_id: OnceLock::new(),
+        type_is_offering_name: type_is_offering_name(setup),
+        display_texts: Mutex::default(),
+        page_size: AtomicU64::new(USUAL_PAGE_SIZE),
+    })))
+}
+
+struct Server {
+    client: Client,
+    /// An id or a name.
+    project: Option<String>,
+    project_setting: String,
+    project_id: OnceLock<String>,
+    type_is_offering_name: bool,
+    /// By the offering's id.
+    display_texts: Mutex<BTreeMap<String, Option<String>>>,
+    page_size: AtomicU64,
+}
+
+impl Server {
+    async fn list_machines(&self, filters: &[(&str, &str)]) -> Result<Response, Failure> {
+        // Without `details`, the server gathers statistics too.
+        let mut parameters = [filters, &[("listall", "true"), ("details", "nics,servoff")]].concat();
+        parameters.extend(self.project_id().await?.map(|id| ("projectid", id)));
+        self.client.call("listVirtualMachines", &parameters).await
+    }
+
+    async fn project_id(&self) -> Result<Option<&str>, Failure> {
+        let Some(project) = self.project_id.get().or(self.project.as_ref()) else { return Ok(None) };
+        if project == EVERY_PROJECT || parse_uuid(project).is_some() {
+            return Ok(Some(project));
+        }
+        let response = self.client.call("listProjects", &[("name", project), ("listall", "true")]).await?;
+        let projects = self.client.items(&response, "project")?.iter();
+        let named = projects.filter(|each| each.text("name").is_some_and(|name| name.eq_ignore_ascii_case(project)));
+        let mut ids: Vec<String> = named.filter_map(|each| parse_uuid(each.text("id")?)).collect();
+        let how_many = match (ids.pop(), ids.is_empty()) {
+            (Some(id), true) => return Ok(Some(self.project_id.get_or_init(|| id))),
+            (Some(_), false) => "several projects",
+            (None, _) => "no project",
+        };
+        Err(Failure::Fatal(format!(
+            "the key sees {how_many} named {}; give the project's id as {}",
+            excerpt(project),
+            self.project_setting
+        )))
+    }
+
+    async fn facts(&self, id: String, machine: &Value) -> Result<Option<Facts>, Failure> {
+        if machine::is_deleted(machine) {
+            return Ok(None);
+        }
+        let instance_type = match machine.text("serviceofferingid") {
+            _ if self.type_is_offering_name => machine.text("serviceofferingname").map(str::to_owned),
+            Some(offering) => self.display_text(offering).await?,
+            None => None,
+        };
+        Ok(Some(machine::facts(id, machine, instance_type)))
+    }
+
+    /// `None` for an offering that was removed, or that this key may not read.
+    async fn display_text(&self, id: &str) -> Result<Option<String>, Failure> {
+        if let Some(known) = lock(&self.display_texts).get(id) {
+            return Ok(known.clone());
+        }
+        let response = self.client.call("listServiceOfferings", &[("id", id)]).await?;
+        let offerings = match self.client.items(&response, "serviceoffering") {
+            Err(failure) if failure.is_transient() => return Err(failure),
+            offerings => offerings.unwrap_or_default(),
+        };
+        let offering = offerings.iter().find(|offering| offering.text("id") == Some(id));
+        let text = offering.and_then(|offering| offering.text("displaytext")).map(|text| text.trim().to_owned());
+        lock(&self.display_texts).insert(id.to_owned(), text.clone());
+        Ok(text)
+    }
+
+    /// The page, and the size that it was asked in. A cloud that allows fewer says how many.
+    async fn list_page(&self, name: Option<&str>, number: u64) -> Result<(Response, u64), Failure> {
+        let mut lowered = false;
+        loop {
+            let size = self.page_size.load(Ordering::Relaxed);
+            let (number_text, size_text) = (number.to_string(), size.to_string());
+            let mut filters = vec![("page", number_text.as_str()), ("pagesize", &size_text)];
+            filters.extend(name.map(|name| ("name", name)));
+            let response = self.list_machines(&filters).await?;
+            match number_after(response.error_text(), "max allowed page size value:") {
+                Some(most @ 1..) if most < size && number == 1 && !std::mem::replace(&mut lowered, true) => {
+                    self.page_size.store(most, Ordering::Relaxed);
+                }
+                _ => return Ok((response, size)),
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Api for Server {
+    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        let response = self.list_machines(&[("id", id)]).await?;
+        if response.refuses("id") {
+            return Ok(None);
+        }
+        match self.client.items(&response, MACHINES)? {
+            [] => Ok(None),
+            [machine] if machine.text("id").is_some_and(|own| own.eq_ignore_ascii_case(id)) => {
+                self.facts(id.to_owned(), machine).await
+            }
+            _ => Err(self.client.foreign(&response)),
+        }
+    }
+
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
+        let number = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(1);
+        let (response, size) = self.list_page(name, number).await?;
+        let machines = self.client.items(&response, MACHINES)?;
+        let mut instances = Vec::with_capacity(machines.len());
+        for machine in machines {
+            match machine.text("id").ok_or_else(|| self.client.foreign(&response)).map(|id| (parse_uuid(id), id))? {
+                (Some(id), _) => instances.extend(self.facts(id, machine).await?),
+                (None, id) => tracing::warn!("VM {} is left out: it has no UUID", excerpt(id)),
+            }
+        }
+        let has_next = !machines.is_empty() && response.content.at("count").as_u64().unwrap_or(0) > number * size;
+        Ok(Page { instances, next: has_next.then(|| (number + 1).to_string()) })
+    }
+}

@@ -1,0 +1,183 @@
+//! The connection in the cloud config, logging in, and reading one document.
+
+use std::sync::Mutex;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use url::{Url, form_urlencoded};
+
+use super::xml;
+use crate::cloud::Setup;
+use crate::cloud::common::api::{USUAL_REQUEST_TIMEOUT, below, foreign_reply, is_insecure, key_in, web_url};
+use crate::cloud::common::document::Lookup;
+use crate::config::ConfigError;
+use crate::model::Failure;
+use crate::world::{ApiClient, Reply, Request, Tls, lock};
+
+const URI: &str = "connection.uri";
+const USERNAME: &str = "connection.username";
+const PASSWORD: &str = "connection.password";
+const CA_FILE: &str = "connection.ca-file";
+const INSECURE: &str = "connection.insecure";
+const TOKEN_PATH: &str = "/ovirt-engine/sso/oauth/token";
+const JSON: &str = "application/json";
+
+pub struct Client {
+    http: ApiClient,
+    base: Url,
+    username: String,
+    password: SecretString,
+    url_setting: String,
+    login_advice: String,
+    login: Mutex<Option<Login>>,
+}
+
+#[derive(Clone)]
+enum Login {
+    Token(SecretString),
+    /// For an engine that issues no tokens. It may be so old that it speaks only XML.
+    Basic,
+}
+
+impl Client {
+    /// `None` without a password.
+    pub fn new(setup: &Setup) -> Result<Option<Self>, ConfigError> {
+        let config = &setup.config;
+        let Some(password) = config.string(PASSWORD)? else { return Ok(None) };
+        let base = config.string(URI)?.as_deref().and_then(web_url).map(without_version);
+        let base = base.ok_or_else(|| config.error(URI, "[connection] needs uri = https://HOST/ovirt-engine/api"))?;
+        let username = config.string(USERNAME)?.unwrap_or_else(|| "admin@internal".into());
+
+        let read =
+            |path: String| setup.read_named(&path).map_err(|failure| config.error(CA_FILE, &failure.to_string()));
+        let ca = config.string(CA_FILE)?.map(read).transpose()?;
+        let ca_advice = format!("{} {}", if ca.is_some() { "check" } else { "set" }, key_in(config, CA_FILE));
+        let tls = Tls { ca, identity: None, insecure: is_insecure(config, INSECURE)?, ca_advice };
+        let url_setting = key_in(config, URI);
+        let http = ApiClient::new(setup.world.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
+        let login_advice = format!("check username, which ends in @PROFILE, and password in {}", config.path);
+        let client = Self {
+            http,
+            base,
+            username,
+            password: password.into(),
+            url_setting,
+            login_advice,
+            login: Mutex::default(),
+        };
+        let password = client.password.expose_secret();
+        for secret in
+            [password, &form_urlencoded::byte_serialize(password.as_bytes()).collect::<String>(), &client.basic()]
+        {
+            client.http.conceal(secret);
+        }
+        Ok(Some(client))
+    }
+
+    /// A reply of any status, after one new login if the token is refused.
+    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, Failure> {
+        let mut url = below(&self.base, path);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        let mut refused_before = false;
+        loop {
+            let (login, request) = (self.login().await?, Request::get(url.clone()).header("version", "4"));
+            let (accepted, authorization) = match &login {
+                Login::Token(token) => (JSON, format!("Bearer {}", token.expose_secret())),
+                Login::Basic => ("application/xml", format!("Basic {}", self.basic())),
+            };
+            let reply =
+                self.http.send(request.header("accept", accepted).header("authorization", authorization)).await?;
+            if reply.status != 401 || std::mem::replace(&mut refused_before, true) {
+                return Ok(reply);
+            }
+            *lock(&self.login) = None;
+            // A wrong password is not tried twice, since that can lock the account.
+            if matches!(login, Login::Basic) {
+                return Ok(reply);
+            }
+        }
+    }
+
+    /// The content of a successful reply, which in XML has the root element `root`.
+    pub fn document(&self, reply: &Reply, root: &str) -> Result<Value, Failure> {
+        if !reply.status.is_success() {
+            return Err(self.refusal(reply));
+        }
+        let document = parse(reply, root)?;
+        if document.is_object() { Ok(document) } else { Err(self.foreign(reply)) }
+    }
+
+    pub fn foreign(&self, reply: &Reply) -> Failure {
+        foreign_reply(reply, "an oVirt engine", &self.url_setting)
+    }
+
+    fn refusal(&self, reply: &Reply) -> Failure {
+        let fault = parse(reply, "fault").unwrap_or_default();
+        let advice = match reply.status.as_u16() {
+            401 => &self.login_advice,
+            400 | 403 => "check that the user may read the VM, and vms under [filters] if it is set",
+            _ => &format!("check {}", self.url_setting),
+        };
+        self.http.refusal(reply, fault.text("detail").or(fault.text("reason")), advice)
+    }
+
+    fn basic(&self) -> String {
+        STANDARD.encode(format!("{}:{}", self.username, self.password.expose_secret()))
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        if let Some(login) = lock(&self.login).clone() {
+            return Ok(login);
+        }
+        let login = self.log_in().await?;
+        Ok(lock(&self.login).insert(login).clone())
+    }
+
+    async fn log_in(&self) -> Result<Login, Failure> {
+        let mut url = self.base.clone();
+        url.set_path(TOKEN_PATH);
+        let fields = [
+            ("grant_type", "password"),
+            ("scope", "ovirt-app-api"),
+            ("username", &self.username),
+            ("password", self.password.expose_secret()),
+        ];
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let request = Request::post(url, "application/x-www-form-urlencoded", form).header("accept", JSON);
+        let reply = self.http.send(request).await?;
+        let body: Value = match reply.status.as_u16() {
+            404 | 405 => return Ok(Login::Basic),
+            200..=299 => reply.json()?,
+            _ => reply.json().unwrap_or_default(),
+        };
+        match (body.text("access_token"), body.text("error_description").or(body.text("error"))) {
+            (Some(token), _) if reply.status.is_success() => {
+                self.http.conceal(token);
+                Ok(Login::Token(token.into()))
+            }
+            (_, None) if reply.status.is_success() => Err(self.foreign(&reply)),
+            (_, words) => Err(self.http.refusal(&reply, words, &self.login_advice)),
+        }
+    }
+}
+
+/// An engine that has a version in its paths speaks v4 too.
+fn without_version(mut url: Url) -> Url {
+    let path = url.path().trim_end_matches('/').to_owned();
+    url.set_path(path.strip_suffix("/v3").or(path.strip_suffix("/v4")).unwrap_or(&path));
+    url.set_query(None);
+    url
+}
+
+fn parse(reply: &Reply, root: &str) -> Result<Value, Failure> {
+    if !reply.header("content-type").is_some_and(|kind| kind.contains("xml")) {
+        return reply.json();
+    }
+    xml::parse(&reply.body, root).map_err(|what| {
+        Failure::retry(format!("{} answered {} with {what}; check the URL and any proxy", reply.place(), reply.status))
+    })
+}

@@ -1,0 +1,239 @@
+//! Reading VMs from the engine.
+
+mod client;
+mod vm;
+mod xml;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::cloud::common::api::plain_tag;
+use crate::cloud::common::document::{Lookup, keep};
+use crate::cloud::{Api, Page, Setup};
+use crate::config::ConfigError;
+use crate::model::{Facts, Failure, InstanceState, Known, Nic, NodeIpSource, is_routable, parse_uuid};
+use crate::world::{Reply, lock};
+use client::Client;
+
+const FILTER: &str = "filters.vms";
+/// Links that every VM has. Following one that it lacks fails the whole request.
+const FOLLOWED: &str = "nics,reported_devices,cluster.data_center";
+const PAGE_SIZE: usize = 100;
+const DNS_WAIT: Duration = Duration::from_secs(2);
+
+/// A kind of object: its collection in a URL, and its element.
+type Kind = (&'static str, &'static str);
+
+pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let Some(client) = Client::new(setup)? else { return Ok(None) };
+    let filter = setup.config.string(FILTER)?.map(|filter| criteria(&filter)).filter(|filter| !filter.is_empty());
+    Ok(Some(Box::new(Engine {
+        client,
+        setup: setup.clone(),
+        filter,
+        follows: AtomicBool::new(true),
+        linked: Mutex::default(),
+    })))
+}
+
+struct Engine {
+    client: Client,
+    setup: Setup,
+    filter: Option<String>,
+    /// Off once the engine has failed to follow links, as it does for a user who may not read one.
+    follows: AtomicBool,
+    /// The names and links of clusters, types and the like, by collection and id.
+    linked: Mutex<BTreeMap<(&'static str, String), Value>>,
+}
+
+impl Engine {
+    fn wants_tags(&self) -> bool {
+        !self.setup.settings.node.wanted_tags().is_empty()
+    }
+
+    /// Asks for one VM or a list with their links followed, or else without. Engines before 4.2 follow none.
+    async fn ask(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, Failure> {
+        if self.follows.load(Ordering::Relaxed) {
+            let followed = if self.wants_tags() { &format!("{FOLLOWED},tags") } else { FOLLOWED };
+            let reply = self.client.get(path, &[query, &[("follow", followed)]].concat()).await?;
+            if !is_denial(&reply) && reply.status != 500 {
+                return Ok(reply);
+            }
+        }
+        let reply = self.client.get(path, query).await?;
+        self.follows.fetch_and(!reply.status.is_success(), Ordering::Relaxed);
+        Ok(reply)
+    }
+
+    fn vms<'a>(&self, list: &'a Value, reply: &Reply) -> Result<&'a [Value], Failure> {
+        match list.at("vm") {
+            Value::Array(vms) => Ok(vms),
+            _ if list.as_object().is_some_and(serde_json::Map::is_empty) => Ok(&[]),
+            _ => Err(self.client.foreign(reply)),
+        }
+    }
+
+    /// Null for what is gone, or is not for this user to read.
+    async fn fetch(&self, path: &[&str], root: &str) -> Result<Value, Failure> {
+        let reply = self.client.get(path, &[]).await?;
+        if is_denial(&reply) { Ok(Value::Null) } else { self.client.document(&reply, root) }
+    }
+
+    /// A collection below a VM, whether or not its link was followed.
+    async fn part(&self, vm: &Value, id: &str, (collection, element): Kind) -> Result<Value, Failure> {
+        match vm.at(element) {
+            Value::Null => self.fetch(&["vms", id, collection], element).await,
+            followed => Ok(followed.clone()),
+        }
+    }
+
+    /// What a link leads to. Its `href` is not used, so that the login goes to no other place.
+    async fn target(&self, link: &Value, (collection, element): Kind) -> Result<Value, Failure> {
+        let Some(id) = link.text("id").and_then(parse_uuid).filter(|_| link.text("name").is_none()) else {
+            return Ok(link.clone());
+        };
+        let key = (collection, id);
+        if let Some(known) = lock(&self.linked).get(&key) {
+            return Ok(known.clone());
+        }
+        let whole = self.fetch(&[collection, &key.1], element).await?;
+        let kept = keep(&whole, &["name", "data_center.id", "network.id"], &[]);
+        lock(&self.linked).insert(key, kept.clone());
+        Ok(kept)
+    }
+
+    /// Adds what the VM's links tell.
+    async fn complete(&self, vm: &Value, mut facts: Facts) -> Result<Facts, Failure> {
+        let id = facts.instance_id.clone().unwrap_or_default();
+        let cluster = self.target(vm.at("cluster"), ("clusters", "cluster")).await?;
+        let data_center = self.target(cluster.at("data_center"), ("datacenters", "data_center")).await?;
+        (facts.zone, facts.region) = (Known::text(cluster.text("name")), Known::text(data_center.text("name")));
+        facts.instance_type = match vm.at("instance_type") {
+            Value::Null => Known::Nothing,
+            link => Known::text(self.target(link, ("instancetypes", "instance_type")).await?.text("name")),
+        };
+        if self.wants_tags() {
+            let tags = self.part(vm, &id, ("tags", "tags")).await?;
+            let names = tags.each("tag").iter().filter_map(|tag| tag.text("name"));
+            facts.tags = Known::or_unknown(tags.is_object().then(|| names.map(plain_tag).collect()));
+        }
+        facts.set_nics(self.nics(vm, &id, &facts).await?);
+        if facts.fixed_ips.items().is_empty() {
+            facts.fixed_ips = Known::Value(self.addresses_without_nic(vm, &facts).await);
+        }
+        Ok(facts)
+    }
+
+    async fn nics(&self, vm: &Value, id: &str, facts: &Facts) -> Result<Vec<Nic>, Failure> {
+        let listed = self.part(vm, id, ("nics", "nics")).await?;
+        let is_silent = listed.each("nic").is_empty() || facts.state == Known::Value(InstanceState::Stopped);
+        let devices =
+            if is_silent { Value::Null } else { self.part(vm, id, ("reporteddevices", "reported_devices")).await? };
+        let local = if self.setup.is_query { Default::default() } else { self.setup.world.interfaces()? };
+        let names_network =
+            |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
+        let wants_networks = self.setup.settings.node.node_ip_from.iter().any(names_network);
+        let mut nics = Vec::new();
+        for entry in listed.each("nic") {
+            let mut nic = vm::nic(entry, devices.each("reported_device"));
+            vm::keep_lasting(&mut nic, &local);
+            if wants_networks {
+                let profile = self.target(entry.at("vnic_profile"), ("vnicprofiles", "vnic_profile")).await?;
+                let network = self.target(profile.at("network"), ("networks", "network")).await?;
+                nic.network = network.text("name").map(str::to_owned);
+            }
+            nics.push(nic);
+        }
+        Ok(nics)
+    }
+
+    /// Those of v3, which come with no MAC, or else those of the guest's name in DNS.
+    async fn addresses_without_nic(&self, vm: &Value, facts: &Facts) -> Vec<IpAddr> {
+        let mut found = vm::addresses([vm.at("guest_info")]);
+        let is_running = facts.state == Known::Value(InstanceState::Running);
+        if let Some(name) = facts.hostname.value().filter(|_| found.is_empty() && is_running) {
+            let resolved = tokio::time::timeout(DNS_WAIT, self.setup.world.resolve_name(name)).await;
+            found = resolved.into_iter().flatten().flatten().filter(|ip| is_routable(*ip)).collect();
+        }
+        // Nothing ties these to a NIC: one may be a bridge's for pods, or another machine's under a stale name.
+        if !self.setup.is_query {
+            let local = self.setup.world.interfaces().unwrap_or_default();
+            let own: Vec<IpAddr> = local.uplinks().into_iter().flat_map(|link| link.lasting_ips()).collect();
+            found.retain(|ip| own.contains(ip));
+        }
+        found
+    }
+
+    /// A wrong path, a proxy and an engine that is starting answer 404 too, so a search must agree.
+    async fn confirm_absence(&self, id: &str) -> Result<(), Failure> {
+        let reply = self.client.get(&["vms"], &[("search", &format!("id={id}"))]).await?;
+        let list = self.client.document(&reply, "vms")?;
+        if self.vms(&list, &reply)?.iter().any(|vm| vm.text("id") == Some(id)) {
+            return Err(Failure::retry(format!("{} lists instance {id}, but does not give it", reply.place())));
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Api for Engine {
+    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        let reply = self.ask(&["vms", id], &[]).await?;
+        if reply.status == 404 {
+            return self.confirm_absence(id).await.map(|()| None);
+        }
+        let vm = self.client.document(&reply, "vm")?;
+        let facts = vm::facts(&vm).filter(|facts| facts.instance_id.as_deref() == Some(id));
+        self.complete(&vm, facts.ok_or_else(|| self.client.foreign(&reply))?).await.map(Some)
+    }
+
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
+        let number: usize = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(1);
+        let by_name = name.and_then(|name| name_search(name, self.filter.as_deref()));
+        // Only in this order does the engine page through an ordinary user's own VMs.
+        let paged = format!("{} sortby name asc page {number}", self.filter.as_deref().unwrap_or_default());
+        let reply = match &by_name {
+            Some(search) => self.ask(&["vms"], &[("search", search), ("case_sensitive", "false")]).await?,
+            None => self.ask(&["vms"], &[("search", paged.trim_start()), ("max", &PAGE_SIZE.to_string())]).await?,
+        };
+        let list = self.client.document(&reply, "vms")?;
+        let mut instances = Vec::new();
+        for vm in self.vms(&list, &reply)? {
+            let facts = vm::facts(vm).ok_or_else(|| self.client.foreign(&reply))?;
+            let is_named = |name: &str| {
+                [&facts.name, &facts.hostname]
+                    .iter()
+                    .any(|own| own.value().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+            };
+            // A near miss is not worth further requests.
+            instances.push(if name.is_none_or(is_named) { self.complete(vm, facts).await? } else { facts });
+        }
+        let has_next = by_name.is_none() && instances.len() == PAGE_SIZE;
+        Ok(Page { instances, next: has_next.then(|| (number + 1).to_string()) })
+    }
+}
+
+/// A lack of permission is a 400 on most engines.
+fn is_denial(reply: &Reply) -> bool {
+    matches!(reply.status.as_u16(), 400 | 403 | 404)
+}
+
+/// A search without its order and its page.
+fn criteria(search: &str) -> String {
+    let is_criterion = |word: &&str| !["sortby", "page"].iter().any(|other| word.eq_ignore_ascii_case(other));
+    search.split_whitespace().take_while(is_criterion).collect::<Vec<_>>().join(" ")
+}
+
+/// `None` for a name that the search language would read as more than a name. That language has no
+/// brackets, so the filter is repeated.
+fn name_search(name: &str, filter: Option<&str>) -> Option<String> {
+    let filter = filter.map(|filter| format!(" and {filter}")).unwrap_or_default();
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    is_plain.then(|| format!("name={name}{filter} or fqdn={name}{filter}"))
+}

@@ -1,0 +1,142 @@
+//! Reading instances with `DescribeInstances`.
+
+mod sdk_config;
+mod signature;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use super::{ZONE, instance, parse_id};
+use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply};
+use crate::cloud::common::document::Lookup;
+use crate::cloud::{Api, Page, Setup};
+use crate::config::ConfigError;
+use crate::model::{Facts, Failure};
+use crate::world::{ApiClient, Reply, Request, Tls};
+use sdk_config::SdkConfig;
+
+const IS_APP: &str = "global.isapp";
+/// The most that the API allows.
+const PAGE_SIZE: &str = "100";
+const NOT_DELETED: [(&str, &str); 4] =
+    [("status.1", "pending"), ("status.2", "running"), ("status.3", "stopped"), ("status.4", "suspended")];
+
+pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let Some(sdk) = SdkConfig::find(setup)? else { return Ok(None) };
+    // The old provider asks in the zone of its cloud config, and today's controller in that of the SDK's file.
+    let mut zones = [setup.config.string(ZONE)?, sdk.zone.clone()];
+    if setup.config.is_yaml {
+        zones.reverse();
+    }
+    let zone = zones.into_iter().flatten().next().or_else(|| setup.settings.region.clone());
+    let zone = zone.ok_or_else(|| ConfigError(format!("{}: it needs a zone, such as zone: pek3", sdk.path)))?;
+    let url_setting = format!("protocol, host, port and uri in {}", sdk.path);
+    let tls = Tls { ca_advice: SYSTEM_CA_ADVICE.into(), ..Tls::default() };
+    let http = ApiClient::new(setup.world.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
+    http.conceal(&sdk.key_id);
+    http.conceal(sdk.secret.expose_secret());
+    let in_app_cluster = AtomicBool::new(setup.config.boolean(IS_APP)?);
+    Ok(Some(Box::new(Iaas { http, sdk, url_setting, zone: zone.to_lowercase(), in_app_cluster })))
+}
+
+struct Iaas {
+    http: ApiClient,
+    sdk: SdkConfig,
+    url_setting: String,
+    zone: String,
+    /// The nodes of AppCenter clusters are a list of their own. This says which list to try first.
+    in_app_cluster: AtomicBool,
+}
+
+struct Described {
+    /// With the deleted ones as `None`.
+    instances: Vec<(String, Option<Facts>)>,
+    total: u64,
+    reply: Reply,
+}
+
+impl Iaas {
+    async fn describe(&self, in_app_cluster: bool, filters: &[(&str, &str)]) -> Result<Described, Failure> {
+        let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let always = [
+            ("action", "DescribeInstances"),
+            ("zone", &self.zone),
+            ("verbose", "1"),
+            ("is_cluster_node", if in_app_cluster { "1" } else { "0" }),
+            ("access_key_id", &self.sdk.key_id),
+            ("signature_method", "HmacSHA256"),
+            ("signature_version", "1"),
+            ("time_stamp", &now),
+        ];
+        let mut url = self.sdk.endpoint.clone();
+        url.set_query(Some(&signature::signed_query(url.path(), &[&always, filters].concat(), &self.sdk.secret)));
+        let reply = self.http.send(Request::get(url)).await?;
+        if !reply.status.is_success() {
+            return Err(self.http.refusal(&reply, None, &format!("check {}", self.url_setting)));
+        }
+        let body: Value = reply.json()?;
+        if let Some(code) = body.at("ret_code").as_u64().filter(|code| *code != 0) {
+            return Err(self.refusal(&reply, code, body.text("message")));
+        }
+        let parse = |instance: &Value| {
+            let id = parse_id(instance.text("instance_id")?)?;
+            Some((id.clone(), (!instance::is_deleted(instance)).then(|| instance::facts(id, instance))))
+        };
+        let instances = body.at("instance_set").as_array().and_then(|set| set.iter().map(parse).collect());
+        let instances = instances.ok_or_else(|| self.foreign(&reply))?;
+        Ok(Described { instances, total: body.at("total_count").as_u64().unwrap_or(0), reply })
+    }
+
+    /// These arrive with the status 200.
+    fn refusal(&self, reply: &Reply, code: u64, message: Option<&str>) -> Failure {
+        let words = message.map_or_else(|| format!("error {code}"), |message| format!("error {code}: {message}"));
+        let advice = match code {
+            5000..6000 => return self.http.busy(reply, Some(&words), None),
+            1200 => &format!("check qy_access_key_id and qy_secret_access_key in {}", self.sdk.path),
+            1300 => "the request has expired, so check this machine's clock",
+            1400 => &format!("check that the key may call DescribeInstances in zone {}", self.http.quote(&self.zone)),
+            _ => &format!("check the zone, which is {}, and the account", self.http.quote(&self.zone)),
+        };
+        self.http.fatal(reply, Some(&words), advice)
+    }
+
+    fn foreign(&self, reply: &Reply) -> Failure {
+        foreign_reply(reply, "QingCloud", &self.url_setting)
+    }
+}
+
+#[async_trait]
+impl Api for Iaas {
+    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        let first = self.in_app_cluster.load(Ordering::Relaxed);
+        for in_app_cluster in [first, !first] {
+            let Described { instances, reply, .. } = self.describe(in_app_cluster, &[("instances.1", id)]).await?;
+            if instances.iter().any(|(own, _)| own != id) {
+                return Err(self.foreign(&reply));
+            } else if let Some((_, facts)) = instances.into_iter().next() {
+                self.in_app_cluster.store(in_app_cluster, Ordering::Relaxed);
+                return Ok(facts);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The ordinary instances, then those of AppCenter clusters. A cursor is the list and an offset.
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
+        let (list, offset) = cursor.and_then(|cursor| cursor.split_once(' ')).unwrap_or(("plain", "0"));
+        let mut filters = [&NOT_DELETED[..], &[("limit", PAGE_SIZE), ("offset", offset)]].concat();
+        filters.extend(name.map(|name| ("search_word", name)));
+        let Described { instances, total, .. } = self.describe(list == "app", &filters).await?;
+        let end = offset.parse().unwrap_or(0) + instances.len() as u64;
+        let next = if !instances.is_empty() && end < total {
+            Some(format!("{list} {end}"))
+        } else {
+            (list != "app").then(|| "app 0".into())
+        };
+        Ok(Page { instances: instances.into_iter().filter_map(|(_, facts)| facts).collect(), next })
+    }
+}

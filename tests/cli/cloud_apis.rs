@@ -1,1 +1,0 @@
-//! The APIs of CloudStack, QingCloud and oVirt, against mocks that check authentication.

@@ -1,0 +1,29 @@
+//! The APIs of CloudStack, QingCloud and oVirt, against mocks that check authentication.
+
+mod cloudstack;
+mod every_cloud;
+mod ovirt;
+mod qingcloud;
+
+use serde_json::Value;
+use testkit::*;
+
+/// Runs `instance`, with JSON as its output.
+#[track_caller]
+fn instance(root: &Root, args: &[&str]) -> Output {
+    Nodemeta::without_metadata(root).run(&[&["instance"], args, &["-o", "json"]].concat())
+}
+
+/// What `instance list` gives with these arguments, by name.
+#[track_caller]
+fn listed(root: &Root, args: &[&str]) -> Vec<String> {
+    let list = instance(root, &[&["list"], args].concat()).success().json();
+    list.as_array().unwrap().iter().map(|each| each["name"].as_str().unwrap().to_owned()).collect()
+}
+
+/// A cloud that has this one reply to everything.
+fn only_answering<C: MockCloud>(status: u16, body: Value) -> CloudApi<C> {
+    let api = CloudApi::<C>::start();
+    api.server.set_handler(move |_| Reply::json(status, &body));
+    api
+}
