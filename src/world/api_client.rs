@@ -85,7 +85,7 @@ impl Reply {
     /// The failure gives only a position, since serde's own words can quote a value.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let is_markup = self.body.trim_ascii_start().starts_with(b"<");
-        if let Some(excess) = json_size::excess(&self.body).filter(|_| !is_markup) {
+        if let Some(excess) = json_size::excess(&self.body, json_size::REPLY_BUDGET).filter(|_| !is_markup) {
             return Err(Failure::Fatal(format!("the reply of {} is too large: it holds {excess}", self.place())));
         }
         serde_json::from_slice(&self.body).map_err(|error| {

@@ -1,14 +1,16 @@
 //! A short JSON text can parse into a huge tree, so it is weighed first.
 
-/// What a reply and its tree may take together, leaving room for the rest of the process in 64 MiB.
-const BUDGET: usize = 40 << 20;
+/// What an API's reply and its tree may take together, leaving room for the rest of the process in 64 MiB.
+pub const REPLY_BUDGET: usize = 40 << 20;
+/// The same for a document, of which several are held and copied at once.
+pub const DOCUMENT_BUDGET: usize = 12 << 20;
 /// A value's share of a `serde_json::Value`, with its key and the slack of a growing list.
 const BYTES_A_VALUE: usize = 200;
 /// Text that becomes a fact is copied several times.
 const LONGEST_STRING: usize = 1 << 20;
 
 /// Why `json` must not be parsed, if so. It need not be valid.
-pub(super) fn excess(json: &[u8]) -> Option<&'static str> {
+pub fn excess(json: &[u8], budget: usize) -> Option<&'static str> {
     let (mut values, mut string_start, mut escaped) = (0, None, false);
     for (at, byte) in json.iter().enumerate() {
         match (string_start, byte) {
@@ -23,7 +25,7 @@ pub(super) fn excess(json: &[u8]) -> Option<&'static str> {
             _ => {}
         }
     }
-    (2 * json.len() + values * BYTES_A_VALUE > BUDGET).then_some("more values than fit in memory")
+    (2 * json.len() + values * BYTES_A_VALUE > budget).then_some("more values than fit in memory")
 }
 
 #[cfg(test)]
@@ -32,6 +34,7 @@ mod tests {
 
     #[test]
     fn values_count_and_punctuation_in_strings_does_not() {
+        let excess = |json: &[u8]| excess(json, REPLY_BUDGET);
         assert!(excess(format!("[{}0]", "0,".repeat(300_000)).as_bytes()).is_some());
         assert_eq!(excess(format!(r#"["\\", "\"{}"]"#, "[,".repeat(300_000)).as_bytes()), None);
         assert!(excess(format!("\"{}\"", "a".repeat(2 << 20)).as_bytes()).is_some());

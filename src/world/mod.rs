@@ -12,7 +12,7 @@ pub mod drive;
 mod file_lock;
 mod files;
 mod interfaces;
-mod json_size;
+pub mod json_size;
 mod metadata_client;
 mod replace;
 mod tape;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::lock;
+use super::{json_size, lock};
 use crate::model::Failure;
 
 const FORMAT_VERSION: u32 = 1;
@@ -39,6 +39,9 @@ impl Capture {
     pub const LIMIT: u64 = 8 << 20;
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        if let Some(excess) = json_size::excess(bytes, json_size::REPLY_BUDGET) {
+            return Err(format!("it is too large: it holds {excess}"));
+        }
         let capture: Self =
             serde_json::from_slice(bytes).map_err(|e| format!("it is damaged ({e}); capture the node again"))?;
         if capture.capture_version > FORMAT_VERSION {

@@ -7,6 +7,8 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value};
 
+use crate::world::json_size;
+
 const JSON_LIMIT: u64 = 1 << 20;
 const TEXT_LIMIT: u64 = 4 << 10;
 /// The last key of a path that stands for the tags that the operator asked for.
@@ -54,6 +56,9 @@ fn is_markup(bytes: &[u8]) -> bool {
 
 /// The error gives only a position, never the content.
 pub fn parse_object(bytes: &[u8]) -> Result<Value, String> {
+    if let Some(excess) = json_size::excess(bytes, json_size::DOCUMENT_BUDGET).filter(|_| !is_markup(bytes)) {
+        return Err(format!("it is too large: it holds {excess}"));
+    }
     match serde_json::from_slice::<Value>(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)) {
         Ok(object) if object.is_object() => Ok(object),
         Ok(_) => Err("it is not a JSON object".into()),
