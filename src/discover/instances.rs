@@ -126,15 +126,16 @@ impl Instances {
 
     /// Sorted by name. `pattern` may hold `*` and `?`.
     pub async fn list(&self, pattern: Option<&str>, all: bool) -> Result<Vec<Identity>, Error> {
-        let mut identities = Vec::new();
-        let keep = |facts: Facts| {
+        let wanted_tags = self.setup.settings.node.wanted_tags();
+        let keep = |facts: &mut Facts| {
+            facts.keep_tags(&wanted_tags);
             let name_fits =
                 pattern.is_none_or(|pattern| matches_glob(pattern, facts.name.value().map_or("", String::as_str)));
-            if name_fits && (all || facts.state == Known::Value(InstanceState::Running)) {
-                identities.push(self.identity(facts));
-            }
+            name_fits && (all || facts.state == Known::Value(InstanceState::Running))
         };
-        self.query().each(pattern.filter(|pattern| !pattern.contains(['*', '?'])), keep).await.map_err(failed)?;
+        let query = self.query();
+        let found = query.all(pattern.filter(|pattern| !pattern.contains(['*', '?'])), keep).await.map_err(failed)?;
+        let mut identities: Vec<Identity> = found.map(|facts| self.identity(facts)).collect();
         identities.sort_by(|a, b| (&a.name, &a.instance_id).cmp(&(&b.name, &b.instance_id)));
         Ok(identities)
     }

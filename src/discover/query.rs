@@ -11,6 +11,7 @@ use crate::world::World;
 
 /// Far above any real project, and within a small machine's memory.
 const MOST_INSTANCES: usize = 100_000;
+const MOST_BYTES: usize = 24 << 20;
 /// A page may be empty because all that it held was deleted, and a cloud with two overlapping lists gives
 /// its pages twice. Beyond those, this many may bring nothing new.
 const MOST_BARREN_PAGES: u32 = 20;
@@ -43,33 +44,41 @@ impl<'a> Query<'a> {
         fn names(facts: &Facts) -> impl Iterator<Item = &String> {
             [facts.name.value(), facts.hostname.value(), facts.instance_id.as_ref()].into_iter().flatten()
         }
-        let mut matches = Vec::new();
-        self.each(Some(name), |facts| {
-            if names(&facts).any(|own| own.eq_ignore_ascii_case(name)) {
-                matches.push(facts);
-            }
-        })
-        .await?;
+        let is_named = |facts: &mut Facts| names(facts).any(|own| own.eq_ignore_ascii_case(name));
+        let mut matches: Vec<Facts> = self.all(Some(name), is_named).await?.collect();
         if matches.iter().any(|facts| names(facts).any(|own| own == name)) {
             matches.retain(|facts| names(facts).any(|own| own == name));
         }
         Ok(matches)
     }
 
-    /// Visits each instance once, though pages may shift while they are read.
-    pub async fn each(&self, name: Option<&str>, mut visit: impl FnMut(Facts)) -> Result<(), Failure> {
+    /// Each instance that `keep` wants and may trim, once, though pages may shift while they are read.
+    pub async fn all(
+        &self,
+        name: Option<&str>,
+        keep: impl Fn(&mut Facts) -> bool,
+    ) -> Result<impl Iterator<Item = Facts>, Failure> {
         let (mut seen, mut cursor, mut patience) = (BTreeSet::new(), None, MOST_BARREN_PAGES);
+        // As text they take a fraction of the room, which counts until the list is known to end.
+        let (mut kept, mut kept_bytes) = (Vec::<Box<str>>::new(), 0);
         loop {
             let page = self.persist(|| self.api.page(name, cursor.as_deref())).await?;
             let seen_before = seen.len();
-            page.instances.into_iter().filter(|facts| seen.insert(facts.instance_id.clone())).for_each(&mut visit);
+            for mut facts in page.instances {
+                if seen.insert(facts.instance_id.clone()) && keep(&mut facts) {
+                    let text = serde_json::to_string(&facts).unwrap_or_default();
+                    kept_bytes += text.len();
+                    kept.push(text.as_str().into());
+                }
+            }
             patience = if seen.len() == seen_before { patience - 1 } else { MOST_BARREN_PAGES.max(patience + 1) };
             if page.next.is_none() {
-                return Ok(());
-            } else if page.next == cursor || patience == 0 || seen.len() > MOST_INSTANCES {
-                return Err(Failure::Fatal(
-                    "the API's list of instances does not end; check for a proxy that mangles its paging".into(),
-                ));
+                return Ok(kept.into_iter().filter_map(|text| serde_json::from_str(&text).ok()));
+            } else if page.next == cursor || patience == 0 || seen.len() > MOST_INSTANCES || kept_bytes > MOST_BYTES {
+                return Err(Failure::Fatal(format!(
+                    "the API's list does not end, after {} instances; check for a proxy that mangles its paging",
+                    seen.len()
+                )));
             }
             cursor = page.next;
         }
