@@ -55,6 +55,13 @@ impl Mock {
         }
     }
 
+    /// Makes a closed mock drop packets, as a firewall does, for as long as the result is kept.
+    pub fn clog(&self) -> TcpStream {
+        // The kernel answers nobody while its queue of one is full.
+        self.shared.socket.listen(0).unwrap();
+        TcpStream::connect(self.address).unwrap()
+    }
+
     pub fn open(&self) {
         self.shared.socket.listen(128).unwrap();
         let shared = self.shared.clone();

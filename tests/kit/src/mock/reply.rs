@@ -104,7 +104,7 @@ impl Reply {
         let sized = format!("{head}Content-Length: {}\r\n\r\n", self.body.len()).into_bytes();
         match self.delivery {
             Delivery::Whole => stream.write_all(&[sized, self.body].concat()),
-            Delivery::Cut(bytes) => stream.write_all(&[&sized, &self.body[..bytes]].concat()),
+            Delivery::Cut(bytes) => stream.write_all(&[&sized, &self.body[..bytes.min(self.body.len())]].concat()),
             Delivery::Dripped(time) => {
                 stream.write_all(&sized)?;
                 let pieces = self.body.chunks(self.body.len().div_ceil(10).max(1));

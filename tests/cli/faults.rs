@@ -1,1 +1,0 @@
-//! Every way in which a source or an API can misbehave.

@@ -1,1 +1,0 @@
-//! What holds for any text from a cloud, and any order of answers.
