@@ -1,5 +1,6 @@
 //! Black-box tests that need root, a lab or another program. Run them with `tests/e2e/run`.
 
+mod cloud_apis;
 mod devices;
 mod disk_faults;
 mod kube;
@@ -10,3 +11,4 @@ mod real_nova;
 mod router;
 mod seal;
 mod system_calls;
+mod tls_front;

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
+use crate::cloud::common::api::plain_tag;
 use crate::cloud::common::document::Lookup;
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
 
@@ -42,10 +43,7 @@ pub fn facts(id: String, server: &Value, flavor: Flavor) -> Facts {
     let is_placeholder = |zone: &&str| *zone == "UNKNOWN" && server.text("status") == Some("UNKNOWN");
     let zone = server.text("OS-EXT-AZ:availability_zone").filter(|zone| !is_placeholder(zone));
     let zone = zone.or(server.text("metadata.availability_zone"));
-    let tag = |tag: &Value| {
-        let (key, value) = tag.as_str().map(|tag| tag.split_once('=').unwrap_or((tag, "true")))?;
-        Some((key.to_owned(), value.to_owned()))
-    };
+    let tag = |tag: &Value| tag.as_str().map(plain_tag);
     let mut facts = Facts {
         name: Known::text(server.text("name")),
         zone: Known::text(zone),

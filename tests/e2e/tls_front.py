@@ -1,4 +1,4 @@
-"""A load balancer's TLS in front of Keystone and Nova. Prints its port.
+"""A load balancer's TLS in front of Keystone and Nova, or of one API named twice. Prints its port.
 
 usage: tls_front.py KEYSTONE_URL COMPUTE_URL optional|required, in the folder of the certificates
 """

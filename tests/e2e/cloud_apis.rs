@@ -1,0 +1,107 @@
+//! What the APIs of CloudStack, QingCloud and oVirt do with real interfaces, a resolver and TLS.
+
+use serde_json::{Value, json};
+use testkit::*;
+
+use crate::tls_front::Front;
+
+/// A guest with one NIC, and the API on its loopback.
+fn guest<C: MockCloud>(mac: &str, addresses: &[&str]) -> (Vm, CloudApi<C>) {
+    let vm = Vm::without_nics().nic("eth0", mac, addresses).gateway("eth0", "192.0.2.1/24");
+    let api = vm.guest.enter(CloudApi::start);
+    (vm, api)
+}
+
+fn found_by_host_name<C: MockCloud>(host_name: &str) {
+    for (mac, address) in [(C::MAC, "192.0.2.77/24"), ("02:00:00:00:00:77", "192.0.2.10/24")] {
+        let (vm, api) = guest::<C>(mac, &[address]);
+        api.cloud().add(&C::other_id(10), "worker-10");
+        let root = api.workstation().file("etc/hostname", host_name);
+        let identity = Nodemeta::inside(&root, &vm.guest).with(&["--provider", C::NAME, "--timeout", "20s"]).show();
+        assert_fields(&identity, json!({"instanceId": C::ID, "zone": C::ZONE}));
+        assert!(identity["providerId"].is_string() && identity["sources"]["instanceId"] == "api", "{identity:#}");
+    }
+}
+
+#[test]
+fn with_no_id_a_node_is_found_by_its_name_and_a_mac_or_an_address() {
+    found_by_host_name::<CloudStack>("Worker-1.cs2cloud.internal");
+    found_by_host_name::<QingCloud>("worker-1");
+    found_by_host_name::<QingCloud>(QingCloud::ID);
+    found_by_host_name::<Ovirt>("worker-1.example.org");
+}
+
+fn node_ip_on_network<C: MockCloud>(network: &str) -> String {
+    let (vm, api) = guest::<C>("02:00:00:00:00:77", &["192.0.2.77/24"]);
+    let vm = vm.nic("eth1", C::MAC, &["192.0.2.10/32"]);
+    Nodemeta::inside(&api.guest(), &vm.guest).with(&["--node-ip-from", network]).get("node-ip")
+}
+
+#[test]
+fn a_networks_name_chooses_the_node_ip() {
+    assert_eq!(node_ip_on_network::<CloudStack>("cluster"), "192.0.2.10");
+    assert_eq!(node_ip_on_network::<QingCloud>("k8s"), "192.0.2.10");
+    assert_eq!(node_ip_on_network::<Ovirt>("ovirtmgmt"), "192.0.2.10");
+}
+
+#[test]
+fn what_ovirt_repeats_of_a_failover_address_or_a_bridge_is_not_published() {
+    let (vm, api) = guest::<Ovirt>(Ovirt::MAC, &["192.0.2.2/32", "192.0.2.10/24"]);
+    let vm = vm.nic("cni0", "0a:58:c6:33:64:01", &["198.51.100.1/24"]);
+    let reported = ["192.0.2.2", "192.0.2.3", "192.0.2.10"].map(|address| json!({"address": address}));
+    api.cloud().vms[0]["reported_devices"]["reported_device"][1]["ips"]["ip"] = json!(reported);
+    let root = api.guest();
+    for (version, denied) in [((4, 5), vec![]), ((3, 5), vec![]), ((3, 1), vec!["reporteddevices"])] {
+        api.cloud().version = version;
+        api.cloud().denied = denied;
+        let identity = Nodemeta::inside(&root, &vm.guest).show();
+        assert_eq!(identity["addresses"], json!([{"type": "InternalIP", "address": "192.0.2.10"}]), "{version:?}");
+        assert_eq!(identity["sources"]["addresses"], "api");
+    }
+}
+
+#[test]
+fn without_reported_addresses_ovirts_name_is_resolved_and_a_node_keeps_only_its_own() {
+    let (vm, api) = guest::<Ovirt>(Ovirt::MAC, &["192.0.2.10/24"]);
+    api.cloud().vms[0]["reported_devices"] = json!({});
+    let run = |address: &str, command: &[&str]| -> Value {
+        let root = api.guest().file("hosts", format!("{address} worker-1.example.org\n"));
+        let with_hosts =
+            ["unshare", "--mount", "sh", "-ec", r#"mount --bind "$0" /etc/hosts; exec "$@""#, &root.arg("hosts")];
+        Nodemeta::inside(&root, &vm.guest).under(&with_hosts).run(&[command, &["-o", "json"]].concat()).success().json()
+    };
+    assert_eq!(addresses(&run("192.0.2.20", &["instance", "get", ID]), "InternalIP"), ["192.0.2.20"]);
+    assert_eq!(addresses(&run("192.0.2.20", &["show"]), "InternalIP"), ["192.0.2.10"]);
+    assert_eq!(run("192.0.2.10", &["show"])["sources"]["addresses"], "api");
+}
+
+/// Looks the instance up through TLS, with `lines` added to the config and the system's roots in `trusted`.
+fn through_tls<C: MockCloud>() -> impl Fn(&str, &str) -> Output {
+    let netns = Netns::sealed();
+    let api = netns.enter(CloudApi::<C>::start);
+    let front = Front::start(&netns, [&api.server.url(); 2].map(String::as_str), "optional");
+    move |lines, trusted| {
+        let (front, _api) = (&front, &api);
+        front.root.write(C::CONFIG_PATH, C::config(&format!("https://127.0.0.1:{}", front.port)) + lines);
+        let node = Nodemeta::inside(&front.root, &netns).env("SSL_CERT_FILE", &front.root.arg(trusted));
+        node.run(&["instance", "get", C::ID, "--timeout", "1h"])
+    }
+}
+
+#[test]
+fn a_private_ca_is_trusted_only_when_named() {
+    let get = through_tls::<CloudStack>();
+    get("", "ca.crt").success();
+    get("", "other.crt").fails(1).says("TLS to 127.0.0.1").says("SSL_CERT_FILE");
+    get("ssl-no-verify = true", "other.crt").success().says("ssl-no-verify").says("not verified");
+
+    let get = through_tls::<QingCloud>();
+    get("", "ca.crt").success();
+    get("", "other.crt").fails(1).says("TLS to 127.0.0.1").says("SSL_CERT_FILE");
+
+    let get = through_tls::<Ovirt>();
+    get("ca-file = /ca.crt", "other.crt").success();
+    get("", "other.crt").fails(1).says("TLS to 127.0.0.1").says("set ca-file");
+    get("ca-file = /other.crt", "ca.crt").fails(1).says("check ca-file");
+    get("insecure = true", "other.crt").success().says("not verified");
+}
