@@ -2,6 +2,8 @@
 # What a case's `guest` script may call. A failed check does not end the script, since a boot is dear.
 set -uo pipefail
 
+# server1 of tests/samples/openstack.
+export PROVIDER_ID=openstack:///194abf67-95f4-4057-9383-d865b19bb624
 failures=0
 trap 'exit $(($? || failures))' EXIT
 
@@ -56,10 +58,11 @@ kubelet_command() { xargs -0 <"/proc/$(property kubelet MainPID)/cmdline"; }
 # metadata up|silent|resized
 metadata() { curl -fsS -X PUT "http://192.0.2.1:8080/$1"; }
 
-# node_request [CURL_OPTION]...: on the Node, as the cluster's admin.
-node_request() {
-    curl -fsS --cacert /lab/ca.crt --cert /lab/admin.pem "$@" https://192.0.2.1:16443/api/v1/nodes/worker-1
-}
+# cluster_request PATH [CURL_OPTION]...: as the cluster's admin.
+cluster_request() { curl -fsS --cacert /lab/ca.crt --cert /lab/admin.pem "https://192.0.2.1:16443/api/v1/$1" "${@:2}"; }
+
+# node_request [CURL_OPTION]...
+node_request() { cluster_request nodes/worker-1 "$@"; }
 
 # node FILTER: jq on the Node as it is now.
 node() { node_request -X GET | jq -rc "$1"; }
@@ -68,4 +71,14 @@ node() { node_request -X GET | jq -rc "$1"; }
 created() {
     curl -fsS http://192.0.2.1:8081/audit.jsonl | jq -src "map(select(.verb == \"create\" and
         .responseStatus.code == 201 and (.userAgent | startswith(\"kubelet\")))) | last.requestObject | $1"
+}
+
+# A filter for either: the provider ID, the InternalIP, and our labels' values in the order of their keys.
+export IDENTITY='[.spec.providerID, (.status.addresses[]? | select(.type == "InternalIP").address),
+    (.metadata.labels | to_entries | sort_by(.key)[] | select(.key | test("^(nodemeta|topology|node\\.)")).value)] | join(" ")'
+
+# Deletes the Node, so that the kubelet must create it again.
+register_anew() {
+    systemctl stop kubelet && node_request -X DELETE -o /dev/null && systemctl start kubelet &&
+        eventually prints worker-1 node .metadata.name
 }

@@ -20,6 +20,12 @@ trap finish EXIT
 # put MODE PATH: makes standard input a file of the guest.
 put() { install -D -m "$1" /dev/stdin "$OVERLAY$2"; }
 
+# unpack_tarball PREFIX
+unpack_tarball() {
+    mkdir -p "$OVERLAY$1"
+    tar -xf "$PACKAGES"/*-amd64.tar.gz -C "$OVERLAY$1" --strip-components=1
+}
+
 enable_unit() {
     mkdir -p "$OVERLAY/etc/systemd/system/multi-user.target.wants"
     ln -s "/lib/systemd/system/$1" "$OVERLAY/etc/systemd/system/multi-user.target.wants"
