@@ -26,23 +26,20 @@ pub fn write_files(
     let flags = KubeletFlags::new(identity, settings.publish, withheld);
     let mut files =
         vec![(folder.join("kubelet.env"), flags.env_file()), (folder.join("identity.json"), json(identity))];
-    files.extend(settings.target.map(|target| target_file(world, settings, target, flags)));
+    files.extend(settings.target.map(|target| target::file(&folder, world, settings, target, flags)));
     replace(&files)
 }
 
 /// Makes the target's file anew from `kubelet.env`, for the operator's options as they are now.
 pub fn rewrite_target(world: &World, settings: &Settings, target: Target) -> Result<Vec<PathBuf>, Error> {
     const LIMIT: u64 = 1 << 20;
-    let flags = match read_given(&output_dir(world, settings).join("kubelet.env"), LIMIT) {
+    let folder = output_dir(world, settings);
+    let flags = match read_given(&folder.join("kubelet.env"), LIMIT) {
         Ok(bytes) => KubeletFlags::from_env_file(&String::from_utf8_lossy(&bytes)),
         Err(Failure::Absent(_)) => KubeletFlags::default(),
         Err(failure) => return Err(Error::Failed(failure.to_string())),
     };
-    replace(&[target_file(world, settings, target, flags)])
-}
-
-fn target_file(world: &World, settings: &Settings, target: Target, flags: KubeletFlags) -> (PathBuf, String) {
-    (output_dir(world, settings).join(target::file_name(target)), target::content(world, settings, target, flags))
+    replace(&[target::file(&folder, world, settings, target, flags)])
 }
 
 fn replace(files: &[(PathBuf, String)]) -> Result<Vec<PathBuf>, Error> {

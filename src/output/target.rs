@@ -1,6 +1,7 @@
 //! The config file for k3s or RKE2. It holds only what the operator has not set.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
@@ -8,7 +9,7 @@ use super::{KubeletFlags, yaml};
 use crate::config::{self, Settings, Target, typed_text};
 use crate::model::text::printable;
 use crate::model::{Failure, Family, Interfaces, IpFamily};
-use crate::world::{Root, Unit, World};
+use crate::world::{Root, Unit, World, read_given};
 
 /// It sorts last, since a later file's list would replace ours.
 const LINK_NAME: &str = "zz-nodemeta.yaml";
@@ -37,13 +38,28 @@ pub fn units(target: Target) -> &'static [&'static str] {
     }
 }
 
-pub(super) fn content(world: &World, settings: &Settings, target: Target, flags: KubeletFlags) -> String {
-    let header = format!("# Written by nodemeta. It leaves out what {}'s own options set.\n", target.name());
+/// The file's path in `folder`, and its content.
+pub(super) fn file(
+    folder: &Path,
+    world: &World,
+    settings: &Settings,
+    target: Target,
+    flags: KubeletFlags,
+) -> (PathBuf, String) {
+    let (path, name) = (folder.join(file_name(target)), target.name());
+    let mut text = format!("# Written by nodemeta. It leaves out what {name}'s own options set.\n");
     match OwnOptions::read(&world.root, target).map(|own| own.additions(flags, may_be_dual_stack(world, settings))) {
-        Ok(additions) if additions.is_empty() => header,
-        Ok(additions) => header + &yaml(&additions),
-        Err(why) => format!("{header}# It is empty, because those cannot be read: {}\n", printable(&why)),
+        Ok(additions) if additions.is_empty() => {}
+        Ok(additions) => text += &yaml(&additions),
+        Err(why) => {
+            text += &format!("# It is empty, because those cannot be read: {}\n", printable(&why));
+            // Once, not at every refresh.
+            if !read_given(&path, LIMIT).is_ok_and(|written| written == text.as_bytes()) {
+                tracing::warn!("{name} gets nothing from nodemeta, because its own options cannot be read: {why}");
+            }
+        }
     }
+    (path, text)
 }
 
 /// Whether this machine could be in a dual-stack cluster, and no setting says what its node IPs are.

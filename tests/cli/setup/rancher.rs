@@ -95,7 +95,7 @@ fn what_the_operator_has_set_is_left_out() {
 #[test]
 fn beside_options_that_cannot_be_read_it_is_empty_and_says_why() {
     let root = packaged().file(CONFIG, "token: *CANARY\n");
-    node(&root).run(&["write", "--target", "k3s"]).success().never_shows("CANARY");
+    node(&root).run(&["write", "--target", "k3s"]).success().says("k3s gets nothing").never_shows("CANARY");
     let file = text(&root, FILE);
     assert!(
         lines(&root, FILE).is_empty() && file.contains("config.yaml: line 1") && !file.contains("CANARY"),
