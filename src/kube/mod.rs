@@ -3,7 +3,7 @@
 //! `follow` watches the Node, `plan` decides what should change, and `syncer`
 //! decides when to write it. Only `api` talks to the server.
 
-mod api;
+pub mod api;
 mod backoff;
 mod credentials;
 mod follow;

@@ -1,0 +1,31 @@
+//! Running the whole pipeline in this process, which reaches the parsers that are private.
+
+use std::path::Path;
+
+use nodemeta::cli::Context;
+use nodemeta::config::{Layer, catalog};
+use nodemeta::discover::Discoverer;
+use nodemeta::model::Identity;
+
+/// `settings` are `NAME=VALUE`.
+pub fn context(root: &Path, settings: &[&str]) -> Option<Context> {
+    let mut flags = Layer::default();
+    let root = format!("root={}", root.display());
+    for setting in settings.iter().chain([&root.as_str()]) {
+        let (name, value) = setting.split_once('=').unwrap();
+        flags.add(catalog::find(name).unwrap(), value, name.to_owned());
+    }
+    Context::load(&flags).ok()
+}
+
+/// Discovers once, and checks whatever comes of it.
+pub async fn discover(context: &Context) -> Option<(Identity, Discoverer)> {
+    let mut discoverer = Discoverer::new(context.world.clone(), context.settings.clone()).await.ok()?;
+    let identity = discoverer.discover().await.known?;
+    crate::oracle::check(&identity);
+    Some((identity, discoverer))
+}
+
+pub fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}

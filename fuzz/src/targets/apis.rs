@@ -1,0 +1,88 @@
+//! What each cloud's API answers, and the files beside a cloud config that hold credentials.
+
+use nodemeta::cloud::{self, Setup};
+use nodemeta::config::CloudConfig;
+use nodemeta::discover::Instances;
+use testkit::{CloudStack, MockCloud, OpenStackApi, Ovirt, QingCloud, Root, SERVER1, sample_bytes};
+
+use super::{Target, samples, tagged};
+use crate::{node, oracle, server};
+
+pub const TARGET: Target = Target { name: "apis", seeds, run };
+
+/// Each with the id that its samples have.
+const CLOUDS: [(&str, &str); 4] =
+    [("openstack", SERVER1), ("cloudstack", CloudStack::ID), ("qingcloud", QingCloud::ID), ("ovirt", Ovirt::ID)];
+const FILES: [&str; 2] = ["etc/openstack/clouds.yaml", QingCloud::CONFIG_PATH];
+const CLOUDS_YAML: &str = "clouds:\n  openstack: &a\n    auth: {auth_url: 'http://127.0.0.1:8000', username: u, \
+    password: p, project_id: i, user_domain_name: d}\n    region_name: r\n    verify: false\n  b:\n    <<: *a\n";
+
+/// The first byte picks a cloud and `get`, a cloud and `list`, or a file.
+fn seeds() -> Vec<Vec<u8>> {
+    let compact = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap().to_string().into_bytes();
+    let after = |first: &[u8], bodies: Vec<Vec<u8>>| -> Vec<Vec<u8>> {
+        bodies.iter().map(|body| [first, &server::script(&[("200", &compact(body))])].concat()).collect()
+    };
+    let login = |head, body: &[u8]| [server::script(&[(head, body)]), vec![0]].concat();
+    let keystone = login("201\nX-Subject-Token: t", &compact(&sample_bytes("openstack/keystone/token-password.json")));
+    let sso = login("200", &sample_bytes("ovirt/sso/token.json"));
+    let xml = |body: &[u8]| server::script(&[("404", b""), ("200\nContent-Type: application/xml", body)]);
+    let one_vm = format!("<vm id='{}'><status>up</status><nics><nic><mac address='a'/></nic></nics></vm>", Ovirt::ID);
+    let servers = format!(r#"{{"servers":[{}]}}"#, OpenStackApi::start().cloud().servers[0]);
+    let replies = [
+        after(&keystone, [samples("openstack/server1", "server-2.47.json"), vec![servers.into()]].concat()),
+        after(b"", samples("cloudstack/api", "")),
+        after(b"", samples("qingcloud/replies", "")),
+        [after(&sso, samples("ovirt/v4", "")), vec![xml(&sample_bytes("ovirt/v3/vms.xml")), xml(one_vm.as_bytes())]]
+            .concat(),
+    ];
+    let calls = replies.iter().cycle().take(8).enumerate().flat_map(|(tag, seeds)| tagged(tag, seeds));
+    calls.chain(tagged(8, [CLOUDS_YAML])).chain(tagged(9, samples("qingcloud/config", ".yaml"))).collect()
+}
+
+fn roots() -> [Root; 4] {
+    let openstack = format!("[Global]\nauth-url={}/v3\nuser-id=u\npassword=p\ntenant-id=t\n", server::URL);
+    [
+        Root::empty().cloud_conf(&openstack),
+        Root::empty().cloud_conf(&CloudStack::config(server::URL)),
+        Root::empty().file(QingCloud::CONFIG_PATH, QingCloud::config(server::URL)),
+        Root::empty().cloud_conf(&Ovirt::config(server::URL)),
+    ]
+}
+
+thread_local! {
+    static NODE: ([Root; 4], Root, tokio::runtime::Runtime) = (roots(), Root::empty(), node::runtime());
+}
+
+fn run(input: &[u8]) {
+    let Some((tag, bytes)) = input.split_first() else { return };
+    NODE.with(|(roots, spare, runtime)| match usize::from(tag % 10) {
+        tag @ ..8 => {
+            server::play(bytes);
+            runtime.block_on(ask(&roots[tag % 4], CLOUDS[tag % 4], tag >= 4));
+        }
+        tag => read_credentials(spare, FILES[tag - 8], bytes),
+    });
+}
+
+async fn ask(root: &Root, (cloud, id): (&str, &str), list: bool) {
+    // The timeout is shorter than the first pause, so nothing is retried.
+    let settings = [&format!("provider={cloud}"), "timeout=190ms", "label-from-tag=role,pool", "host-label=true"];
+    let context = node::context(root.path(), &settings).unwrap();
+    let instances = Instances::connect(context.world, context.settings, None).await.unwrap();
+    if list {
+        instances.list(None, true).await.iter().flatten().for_each(oracle::check);
+    } else if let Ok(identity) = instances.get(id).await {
+        assert_eq!(identity.instance_id.as_deref(), Some(id));
+        oracle::check(&identity);
+    }
+}
+
+fn read_credentials(root: &Root, path: &str, bytes: &[u8]) {
+    root.write(path, bytes);
+    let context = node::context(root.path(), &["offline=true"]).unwrap();
+    let setup =
+        Setup { world: context.world, settings: context.settings, config: CloudConfig::default(), is_query: true };
+    cloud::ALL.iter().for_each(|cloud| drop((cloud.api)(&setup)));
+    root.remove(path);
+}
