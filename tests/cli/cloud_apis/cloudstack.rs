@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use testkit::*;
 
-use super::{instance, listed, only_answering};
+use super::{instance, listed, node, only_answering};
 use crate::support::*;
 
 const DISPLAY_TEXT: &str = "2 vCPU, 4 GB RAM";
@@ -121,7 +121,7 @@ fn a_projects_vm_is_found_by_the_projects_id_or_name() {
 #[test]
 fn a_missing_wrong_or_ambiguous_project_is_named() {
     let api = in_a_project();
-    let identity = Nodemeta::without_metadata(&api.guest()).with(&["--timeout", "2s"]).show();
+    let identity = node(&api.guest()).show();
     assert_warns(&identity, &["knows no instance", "project"]);
     instance(&with_project(&api, "k8s"), &["get", ID]).fails(1).says("no project named k8s").says("project-id");
     api.cloud().projects[0]["name"] = "k8s-prod".into();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use testkit::*;
 
-use super::{instance, listed};
+use super::{instance, listed, node};
 use crate::support::*;
 
 macro_rules! on_each_cloud {
@@ -41,11 +41,6 @@ on_each_cloud!(
     api_calls_use_the_proxy,
 );
 
-/// No cloud here is asked about the router's values unless the router has failed.
-fn node(root: &Root) -> Nodemeta {
-    Nodemeta::without_metadata(root).with(&["--live-wait", "0s"])
-}
-
 fn the_api_fills_what_the_guest_lacks<C: MockCloud>() {
     let api = CloudApi::<C>::start();
     let identity = node(&api.guest()).show();
@@ -61,7 +56,7 @@ fn offline_and_api_never_send_nothing<C: MockCloud>() {
     let api = CloudApi::<C>::start();
     let root = api.guest();
     assert_eq!(Nodemeta::offline(&root).get("instance-id"), C::ID);
-    assert_eq!(node(&root).with(&["--api", "never", "--timeout", "1s"]).get("instance-id"), C::ID);
+    assert_eq!(node(&root).with(&["--api", "never"]).get("instance-id"), C::ID);
     assert_eq!(api.server.connections(), 0);
 }
 
@@ -95,7 +90,7 @@ fn a_wrong_url_is_never_no_such_instance<C: MockCloud>() {
 
 fn without_id<C: MockCloud>(api: &CloudApi<C>) -> Output {
     let root = api.workstation().file("etc/hostname", "worker-1\n");
-    node(&root).run(&["get", "provider-id", "--provider", C::NAME, "--timeout", "3s"])
+    node(&root).run(&["get", "provider-id", "--provider", C::NAME])
 }
 
 fn twins_are_told_apart_only_by_a_local_id<C: MockCloud>() {
@@ -158,7 +153,7 @@ fn a_wrong_secret_is_tried_once_and_names_the_file<C: MockCloud>() {
     api.cloud().change_secret();
     instance(&api.workstation(), &["get", C::ID]).fails(1).says(&api.server.url()).says(C::CONFIG_PATH);
     assert_eq!(api.server.requests().len(), 1);
-    let identity = node(&api.guest()).with(&["--timeout", "2s"]).show();
+    let identity = node(&api.guest()).show();
     assert_fields(&identity, json!({"instanceId": C::ID, "zone": null}));
     assert_warns(&identity, &["api", C::CONFIG_PATH]);
 }
@@ -180,7 +175,7 @@ fn no_secret_is_shown_written_or_captured<C: MockCloud>() {
             _ => {}
         }
         let root = api.guest();
-        let node = node(&root).with(&["--log", "trace", "--timeout", "1s"]);
+        let node = node(&root).with(&["--log", "trace"]);
         for command in [&["write"][..], &["doctor"], &["capture", "capture"], &["instance", "list", "-o", "json"]] {
             node.run(command).never_shows("CANARY").never_shows("signature=");
         }
@@ -211,11 +206,12 @@ fn written(node: &Nodemeta) -> Value {
 fn a_resize_reaches_the_agents_file_on_sighup<C: MockCloud>() {
     let api = CloudApi::<C>::start();
     let root = api.guest();
-    // A router that refused would bring the next refresh forward.
-    let no_router = Mock::start(|_| Reply::status(404));
-    let node = Nodemeta::loopback(&root, &no_router.url()).with(&["--refresh", FOREVER]);
+    // A router that failed would bring the next refresh forward, so this one tells the id and no more.
+    let router = Mock::start(|request| if request.path.ends_with("-id") { Reply::ok(ID) } else { Reply::status(404) });
+    let node = Nodemeta::loopback(&root, &router.url()).with(&["--refresh", FOREVER]);
     let mut agent = node.spawn(&["run"]);
     agent.wait_until("the first identity", || written(&node)["instanceType"].is_string());
+    let (logins, lookups) = api.requests();
     api.cloud().resize("Huge 16");
     agent.signal(Signal::Hup);
     agent.wait_until("the new type", || written(&node)["instanceType"] == "Huge 16");
@@ -223,6 +219,9 @@ fn a_resize_reaches_the_agents_file_on_sighup<C: MockCloud>() {
     assert_eq!((&identity["labels"][TYPE_LABEL], &identity["resources"]["vcpus"]), (&json!("Huge-16"), &json!(16)));
     assert!(node.output_file("kubelet.env").contains("Huge-16"));
     agent.stop().success().never_shows("CANARY");
+    // SIGHUP starts afresh, so it costs what the start did: a login, the instance and its type's name at most.
+    assert!(logins <= 1 && lookups <= 2, "{:?}", api.server.paths());
+    assert_eq!(api.requests(), (2 * logins, 2 * lookups));
 }
 
 /// The login and the type's name are looked up once. Each further request is one refresh: the mock

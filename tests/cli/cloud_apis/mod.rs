@@ -5,8 +5,16 @@ mod every_cloud;
 mod ovirt;
 mod qingcloud;
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 use testkit::*;
+
+/// A node whose metadata service, if its cloud has one, fails for good. So no run waits for its timeout.
+fn node(root: &Root) -> Nodemeta {
+    static REDIRECTS_NOWHERE: LazyLock<Mock> = LazyLock::new(|| Mock::start(|_| Reply::status(302)));
+    Nodemeta::loopback(root, &REDIRECTS_NOWHERE.url())
+}
 
 /// Runs `instance`, with JSON as its output.
 #[track_caller]

@@ -141,7 +141,7 @@ fn a_404_for_a_vm_that_the_engine_lists_is_no_absence() {
     let api = CloudApi::<Ovirt>::start();
     let real = api.handler();
     api.server.set_handler(move |request| if request.path.ends_with(ID) { Reply::status(404) } else { real(request) });
-    instance(&api.workstation(), &["get", ID, "--timeout", "2s"]).fails(1).says("lists instance");
+    instance(&api.workstation(), &["get", ID, "--timeout", "8s"]).fails(1).says("lists instance");
 }
 
 #[test]

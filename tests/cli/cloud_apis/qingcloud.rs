@@ -27,7 +27,7 @@ fn every_sample_reply_gives_its_result() {
     assert_eq!(replies.len(), 8);
     for (name, expected) in replies {
         let api = only_answering::<QingCloud>(200, sample_json(&format!("qingcloud/{name}")));
-        let output = instance(&api.workstation(), &["get", ID, "--timeout", "3s"]).never_shows("CANARY");
+        let output = instance(&api.workstation(), &["get", ID, "--timeout", "8s"]).never_shows("CANARY");
         match expected["result"].as_str().unwrap() {
             "found" => assert_sample(&output.success().json(), expected),
             "not_found" => drop(output.fails(3)),

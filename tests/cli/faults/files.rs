@@ -41,7 +41,9 @@ fn write(path: &Path, content: impl AsRef<[u8]>) {
 fn survives(root: fn() -> Root, file: &str, limit: usize, field: &str) {
     let get = |root: &Root, field: &str| {
         let node = Nodemeta::offline(root).env_remove("NODEMETA_STATE_DIR");
-        capped(node).run(&["get", field, "--timeout", "3s"])
+        // A drive that hangs may yet answer, so only the timeout ends the wait for it.
+        let drive_hangs = root.join("dev/sr0").metadata().is_ok_and(|drive| !drive.is_file());
+        capped(node).run(&["get", field, "--timeout", if drive_hangs { "2s" } else { FOREVER }])
     };
     let sound = root();
     get(&sound, field).success();
