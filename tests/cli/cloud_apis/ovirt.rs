@@ -123,6 +123,28 @@ fn an_ended_session_gets_one_new_login() {
 }
 
 #[test]
+fn an_engine_that_was_starting_gets_tokens_and_single_requests_afterwards() {
+    let api = CloudApi::<Ovirt>::start();
+    let real = api.handler();
+    // No token service, no API, a login, and a failure to follow links.
+    api.server.set_handler(move |request| match request.index {
+        0 => Reply::status(404),
+        1 => Reply::status(503),
+        3 => Reply::status(500),
+        _ => real(request),
+    });
+    let root = api.guest();
+    let node = Nodemeta::without_metadata(&root);
+    let agent = node.spawn(&["run", "--refresh", "1s"]);
+    let is_single = |request: &Request| {
+        request.param("follow").is_some() && request.header("authorization").unwrap().starts_with("Bearer")
+    };
+    agent.wait_until("a refresh in one request", || api.server.requests().iter().skip(5).any(is_single));
+    agent.stop().success();
+    assert_eq!(api.server.paths()[2], TOKEN_PATH);
+}
+
+#[test]
 fn a_second_401_is_an_error_and_a_wrong_basic_password_is_tried_once() {
     let api = CloudApi::<Ovirt>::start();
     let real = api.handler();

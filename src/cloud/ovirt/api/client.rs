@@ -91,6 +91,10 @@ impl Client {
             };
             let reply =
                 self.http.send(request.header("accept", accepted).header("authorization", authorization)).await?;
+            // An engine that is starting has no token service yet, and no API either.
+            if matches!(login, Login::Basic) && (reply.status == 404 || reply.status.is_server_error()) {
+                *lock(&self.login) = None;
+            }
             if reply.status != 401 || std::mem::replace(&mut refused_before, true) {
                 return Ok(reply);
             }

@@ -7,7 +7,7 @@ mod xml;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -24,6 +24,8 @@ use client::Client;
 const FILTER: &str = "filters.vms";
 /// Links that every VM has. Following one that it lacks fails the whole request.
 const FOLLOWED: &str = "nics,reported_devices,cluster.data_center";
+/// Once may be chance. More often, the user may not read one of the links.
+const MOST_FOLLOW_FAILURES: u32 = 2;
 const PAGE_SIZE: usize = 100;
 const DNS_WAIT: Duration = Duration::from_secs(2);
 
@@ -37,7 +39,7 @@ pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
         client,
         setup: setup.clone(),
         filter,
-        follows: AtomicBool::new(true),
+        follow_failures: AtomicU32::new(0),
         linked: Mutex::default(),
     })))
 }
@@ -46,8 +48,8 @@ struct Engine {
     client: Client,
     setup: Setup,
     filter: Option<String>,
-    /// Off once the engine has failed to follow links, as it does for a user who may not read one.
-    follows: AtomicBool,
+    /// How often in a row the engine has answered only without following links.
+    follow_failures: AtomicU32,
     /// The names and links of clusters, types and the like, by collection and id.
     linked: Mutex<BTreeMap<(&'static str, String), Value>>,
 }
@@ -59,15 +61,17 @@ impl Engine {
 
     /// Asks for one VM or a list with their links followed, or else without. Engines before 4.2 follow none.
     async fn ask(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, Failure> {
-        if self.follows.load(Ordering::Relaxed) {
+        let follows = self.follow_failures.load(Ordering::Relaxed) < MOST_FOLLOW_FAILURES;
+        if follows {
             let followed = if self.wants_tags() { &format!("{FOLLOWED},tags") } else { FOLLOWED };
             let reply = self.client.get(path, &[query, &[("follow", followed)]].concat()).await?;
             if !is_denial(&reply) && reply.status != 500 {
+                self.follow_failures.store(0, Ordering::Relaxed);
                 return Ok(reply);
             }
         }
         let reply = self.client.get(path, query).await?;
-        self.follows.fetch_and(!reply.status.is_success(), Ordering::Relaxed);
+        self.follow_failures.fetch_add(u32::from(follows && reply.status.is_success()), Ordering::Relaxed);
         Ok(reply)
     }
 
