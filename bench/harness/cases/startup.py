@@ -1,0 +1,109 @@
+"""The time to the labels, when all is well."""
+
+import shutil
+
+from .. import contenders
+from ..contenders import Contender
+from ..context import SAMPLES, Context
+from ..guests import CLOUDSTACK_ID, TYPE_LABEL, ZONE_LABEL, NovaGuest, cloudstack_root, on_cloudstack, on_openstack
+from ..measure import median_seconds, run
+from ..network import METADATA_ADDRESS, ROUTER_ADDRESS, guest_network
+from ..report import Row, duration
+from ..server import Server, after
+
+ROUND_TRIP = 0.1
+
+
+def _paths_asked(nodemeta: Contender, server: Server) -> list[str]:
+    before = len(server.requests)
+    run(nodemeta)
+    return [request.target for request in server.requests[before:]]
+
+
+def nova_paths(context: Context) -> list[str]:
+    """What nodemeta asks of Nova's metadata service, for bare curl to ask the same."""
+    with on_openstack(after(ROUND_TRIP)) as server:
+        return _paths_asked(contenders.nodemeta_on_nova(context, NovaGuest()), server)
+
+
+def nova_field(context: Context, guest: NovaGuest, paths: list[str]) -> list[Contender]:
+    return [
+        contenders.nodemeta_on_nova(context, guest),
+        contenders.afterburn(guest),
+        contenders.afterburn_without_roots(context, guest),
+        contenders.script(guest),
+        contenders.bare_curl(METADATA_ADDRESS, paths, [guest.uuid, guest.zone, guest.flavor]),
+    ]
+
+
+def listed(field: list[Contender], figures: list[str]) -> str:
+    return "; ".join(f"{contender.name} {figure}" for contender, figure in zip(field, figures, strict=True))
+
+
+def no_delay(context: Context) -> list[Row]:
+    field = nova_field(context, NovaGuest(), nova_paths(context))
+    with on_openstack() as server:
+        ours, *theirs = median_seconds(field, context.scaled(100))
+        mock = server.cpu_seconds() / len(server.requests)
+    afterburn, without_roots, script, curl = (seconds / ours for seconds in theirs)
+    return [
+        Row(
+            f"Metadata service, no delay (the mock takes {mock * 1000:.2f} ms a request)",
+            listed(field[1:], [f"{duration(seconds)} ({seconds / ours:.1f}×)" for seconds in theirs]),
+            duration(ours),
+            "10× Afterburn; 2× the others",
+            afterburn >= 10 and min(without_roots, script, curl) >= 2,
+        )
+    ]
+
+
+def round_trips(context: Context) -> list[Row]:
+    paths = nova_paths(context)
+    field = nova_field(context, NovaGuest(), paths)
+    with on_openstack(after(ROUND_TRIP)):
+        ours, *theirs = (seconds / ROUND_TRIP for seconds in median_seconds(field, context.scaled(9)))
+    return [
+        Row(
+            "100 ms a reply, OpenStack",
+            listed(field[1:], [f"{trips:.2f}" for trips in theirs]),
+            f"{ours:.2f} round trips, {len(paths)} requests",
+            "at most 1.1 round trips and 5 requests",
+            ours <= 1.1 and len(paths) <= 5,
+        )
+    ]
+
+
+def cloudstack(context: Context) -> list[Row]:
+    labels = {"nodemeta/cloud": "cloudstack", ZONE_LABEL: "Zone-A", TYPE_LABEL: "2-vCPU-4-GB-RAM"}
+    nodemeta = contenders.nodemeta_labels(context, cloudstack_root(context.scratch / "root"), labels)
+    with on_cloudstack(after(ROUND_TRIP)) as server:
+        paths = _paths_asked(nodemeta, server)
+        curl = contenders.bare_curl(ROUTER_ADDRESS, paths, [CLOUDSTACK_ID, "Zone A"])
+        ours, theirs = (seconds / ROUND_TRIP for seconds in median_seconds([nodemeta, curl], context.scaled(9)))
+    return [
+        Row(
+            "100 ms a reply, CloudStack with a lease",
+            f"{curl.name} {theirs:.2f}",
+            f"{ours:.2f} round trips, {len(paths)} requests",
+            "at most 1.1 round trips",
+            ours <= 1.1,
+        )
+    ]
+
+
+def cloud_init(context: Context) -> list[Row]:
+    root = shutil.copytree(SAMPLES / "cloud-init/openstack-24.4", context.scratch / "root")
+    guest = NovaGuest(zone="az1")
+    nodemeta = contenders.nodemeta_labels(context, root, guest.labels, "--offline")
+    query = contenders.cloud_init_query(context, root, guest.zone, guest.flavor)
+    with guest_network("fa:16:3e:00:00:0a"):
+        ours, theirs = median_seconds([nodemeta, query], context.scaled(30))
+    return [
+        Row(
+            "From cloud-init's files",
+            f"{query.name} {duration(theirs)} ({theirs / ours:.0f}×)",
+            duration(ours),
+            "100×",
+            theirs / ours >= 100,
+        )
+    ]

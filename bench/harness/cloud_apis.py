@@ -1,0 +1,100 @@
+"""Mocks of the four cloud APIs, made from tests/samples. They count; tests/ checks the signatures."""
+
+import json
+import uuid
+from dataclasses import dataclass
+from urllib.parse import parse_qs, urlsplit
+
+from .context import SAMPLES
+from .guests import NovaGuest
+from .server import NOT_FOUND, UNAUTHORIZED, Handler, Request, json_reply
+
+API_PORT = 8080
+API_URL = f"http://127.0.0.1:{API_PORT}"
+_NOVA_PAGE = 1000
+_TOKEN = "bench-token"
+
+
+@dataclass(frozen=True)
+class CloudApi:
+    handler: Handler
+    files: dict[str, str]  # the credentials, under a guest's root
+
+
+def is_login(request: Request) -> bool:
+    return request.path.endswith(("/auth/tokens", "/oauth/token"))
+
+
+def _sample(name: str) -> str:
+    return (SAMPLES / name).read_text()
+
+
+def _sample_reply(name: str) -> bytes:
+    return json_reply(json.loads(_sample(name)))
+
+
+def _nova_pages(count: int) -> dict[str, bytes]:
+    """Pages by their marker. Like Nova's, a full page links to the next, even an empty one."""
+    template = json.loads(_sample("openstack/server1/server-2.47.json"))["server"]
+    servers = [template | {"id": str(uuid.UUID(int=n, version=4)), "name": f"worker-{n}"} for n in range(count)]
+    pages, marker = {}, ""
+    for start in range(0, count + 1, _NOVA_PAGE):
+        page = servers[start : start + _NOVA_PAGE]
+        last = page[-1]["id"] if len(page) == _NOVA_PAGE else ""
+        links = {"servers_links": [{"rel": "next", "href": f"{API_URL}/v2.1/servers/detail?marker={last}"}]}
+        pages[marker] = json_reply({"servers": page} | (links if last else {}))
+        marker = last
+    return pages
+
+
+def openstack(listed_servers: int = 0) -> CloudApi:
+    token = json.loads(_sample("openstack/keystone/token-password.json").replace("http://127.0.0.1:15801", API_URL))
+    token["token"]["expires_at"] = "2099-01-01T00:00:00.000000Z"
+    server = _sample_reply("openstack/server1/server-2.47.json")
+    pages = _nova_pages(listed_servers)
+
+    def handler(request: Request) -> bytes:
+        if is_login(request):
+            return json_reply(token, "201 Created", f"X-Subject-Token: {_TOKEN}\r\n")
+        if request.headers.get("x-auth-token") != _TOKEN:
+            return UNAUTHORIZED
+        if request.path == "/v2.1/servers/detail":
+            return pages[parse_qs(urlsplit(request.target).query).get("marker", [""])[0]]
+        return server if request.path == f"/v2.1/servers/{NovaGuest().uuid}" else NOT_FOUND
+
+    login = "username = bench\npassword = bench\ntenant-name = k8s\ndomain-name = Default\nregion = RegionOne\n"
+    return CloudApi(handler, {"etc/kubernetes/cloud.conf": f"[Global]\nauth-url = {API_URL}/v3\n{login}"})
+
+
+def _signed(answer: bytes) -> Handler:
+    return lambda request: answer if "signature=" in request.target + request.body else UNAUTHORIZED
+
+
+def cloudstack() -> CloudApi:
+    config = f"[Global]\napi-url = {API_URL}/client/api\napi-key = bench\nsecret-key = bench\n"
+    return CloudApi(_signed(_sample_reply("cloudstack/api/200-one.json")), {"etc/kubernetes/cloud-config": config})
+
+
+def qingcloud() -> CloudApi:
+    keys = "qy_access_key_id: bench\nqy_secret_access_key: bench\nzone: pek3\n"
+    files = {
+        "etc/qingcloud/instance-id": "i-abcd1234",
+        "etc/qingcloud/client.yaml": f"{keys}host: 127.0.0.1\nport: {API_PORT}\nprotocol: http\n",
+        "etc/kubernetes/cloud.conf": _sample("qingcloud/config/qingcloud.conf"),
+    }
+    return CloudApi(_signed(_sample_reply("qingcloud/replies/running.json")), files)
+
+
+def ovirt() -> CloudApi:
+    documents = [json.loads(_sample(f"ovirt/v4/{name}.json")) for name in ("vm", "instancetype")]
+    replies = {document["href"]: json_reply(document) for document in documents}
+
+    def handler(request: Request) -> bytes:
+        if is_login(request):
+            return json_reply(json.loads(_sample("ovirt/sso/token.json")) | {"access_token": _TOKEN})
+        if request.headers.get("authorization") != f"Bearer {_TOKEN}":
+            return UNAUTHORIZED
+        return replies.get(request.path, NOT_FOUND)
+
+    config = f"[connection]\nuri = {API_URL}/ovirt-engine/api\nusername = bench@internal\npassword = bench\n"
+    return CloudApi(handler, {"etc/kubernetes/cloud.conf": config})
