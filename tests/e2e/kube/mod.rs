@@ -3,6 +3,7 @@
 mod chart;
 mod cluster;
 mod credentials;
+mod doctor;
 mod fights;
 mod initialize;
 mod labels;
