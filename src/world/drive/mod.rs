@@ -2,6 +2,7 @@
 
 mod device;
 mod image;
+mod thread;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -54,30 +55,26 @@ impl World {
         self.tape.observe(&format!("drive {purpose}"), read).await
     }
 
-    /// A device can hang a read for good. Nobody joins this thread, so that delays neither the deadline nor the exit.
     async fn read_on_own_thread(
         &self,
         given: Option<PathBuf>,
         wanted: Vec<String>,
     ) -> Result<(PathBuf, Drive), Failure> {
+        // A thread that hangs or has panicked stays for good, so there must be no second one.
         if self.drive_is_busy.swap(true, Ordering::AcqRel) {
-            return Err(Failure::Fatal("an earlier read of the drive still hangs".into()));
+            return Err(Failure::Fatal("an earlier read of the drive hung, or found it damaged".into()));
         }
-        let (sender, receiver) = tokio::sync::oneshot::channel();
         let (root, busy) = (self.root.clone(), self.drive_is_busy.clone());
         let read = move || {
             let result = given.map_or_else(|| find(&root, &wanted), |path| read_given(path, &wanted));
             busy.store(false, Ordering::Release);
-            sender.send(result).ok();
+            result
         };
-        let started = std::thread::Builder::new().stack_size(512 << 10).spawn(read);
-        let result = receiver.await.unwrap_or_else(|_| {
-            Err(Failure::Fatal(
-                started.err().map_or("the drive is damaged".into(), |error| format!("cannot start a thread: {error}")),
-            ))
-        });
-        self.drive_is_busy.store(false, Ordering::Release);
-        result
+        let result = thread::run(read).await.map_err(|error| {
+            self.drive_is_busy.store(false, Ordering::Release);
+            Failure::Fatal(format!("cannot start a thread: {error}"))
+        })?;
+        result.unwrap_or_else(|| Err(Failure::Fatal("the drive is damaged".into())))
     }
 }
 
