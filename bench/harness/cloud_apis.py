@@ -66,13 +66,17 @@ def openstack(listed_servers: int = 0) -> CloudApi:
     return CloudApi(handler, {"etc/kubernetes/cloud.conf": f"[Global]\nauth-url = {API_URL}/v3\n{login}"})
 
 
-def _signed(answer: bytes) -> Handler:
-    return lambda request: answer if "signature=" in request.target + request.body else UNAUTHORIZED
+def _signed(answer: Handler) -> Handler:
+    return lambda request: answer(request) if "signature=" in request.target + request.body else UNAUTHORIZED
 
 
 def cloudstack() -> CloudApi:
     config = f"[Global]\napi-url = {API_URL}/client/api\napi-key = bench\nsecret-key = bench\n"
-    return CloudApi(_signed(_sample_reply("cloudstack/api/200-one.json")), {"etc/kubernetes/cloud-config": config})
+    machines = json.loads(_sample("cloudstack/api/200-one.json"))
+    offering_id = machines["listvirtualmachinesresponse"]["virtualmachine"][0]["serviceofferingid"]
+    offerings = {"listserviceofferingsresponse": {"serviceoffering": [{"id": offering_id, "displaytext": "Medium"}]}}
+    handler = _signed(lambda request: json_reply(offerings if "listServiceOfferings" in request.target else machines))
+    return CloudApi(handler, {"etc/kubernetes/cloud-config": config})
 
 
 def qingcloud() -> CloudApi:
@@ -82,7 +86,7 @@ def qingcloud() -> CloudApi:
         "etc/qingcloud/client.yaml": f"{keys}host: 127.0.0.1\nport: {API_PORT}\nprotocol: http\n",
         "etc/kubernetes/cloud.conf": _sample("qingcloud/config/qingcloud.conf"),
     }
-    return CloudApi(_signed(_sample_reply("qingcloud/replies/running.json")), files)
+    return CloudApi(_signed(lambda _: _sample_reply("qingcloud/replies/running.json")), files)
 
 
 def ovirt() -> CloudApi:

@@ -31,13 +31,14 @@ def _refresh_once(fleet: Fleet) -> None:
 
 
 def _cpu_row(fleet: Fleet) -> Row:
+    fleet.record(at_least=3)  # the Events that follow the first patches belong to the start
     start = fleet.agents[0].cpu_seconds()
     idle = fleet.record(at_least=IDLE_SECONDS)
     # Spaced out, since a refresh costs more once it has left the CPU's caches.
     refreshes = fleet.record(lambda: _refresh(fleet, REFRESHES_AN_HOUR, pause=1))
     # A whole start costs more than the renewal of the watch, which it stands for.
     hour = idle.agents_cpu * 3600 / idle.seconds + refreshes.agents_cpu + start * REFRESHES_AN_HOUR
-    parts = f"{duration(refreshes.agents_cpu / REFRESHES_AN_HOUR)} a refresh"
+    parts = f"{duration(refreshes.agents_cpu / REFRESHES_AN_HOUR)} a refresh, {duration(start)} a start"
     return Row("Agent syncing a Node: CPU an hour", "", f"{duration(hour)} ({parts})", "under 1 s", hour < 1)
 
 
