@@ -1,7 +1,7 @@
 //! The manual says what the program does.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use testkit::*;
@@ -15,7 +15,8 @@ fn read(path: &str) -> String {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let readmes = ["", "examples/", "tests/", "packaging/kubernetes/"].map(|at| format!("{at}README.md"));
+    let readmes =
+        ["", "examples/", "fuzz/", "packaging/", "tests/", "packaging/kubernetes/"].map(|at| format!("{at}README.md"));
     let manual =
         files_in(&repo("docs")).into_keys().filter(|name| name.ends_with(".md")).map(|it| format!("docs/{it}"));
     manual.chain(readmes).map(|path| (repo(&path), read(&path))).collect()
@@ -88,6 +89,32 @@ fn every_field_and_metric_is_in_the_manual() {
     let page = read("docs/agent.md");
     let listed = page.lines().filter_map(|line| line.strip_prefix("| `nodemeta_")?.split('`').next());
     assert_eq!(BTreeSet::from_iter(listed), BTreeSet::from_iter(served));
+}
+
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    let slug = |heading: &str| -> String {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.chars().filter(|c| c.is_alphanumeric() || *c == '-').collect()
+    };
+    std::fs::read_to_string(page).unwrap().lines().any(|line| line.starts_with('#') && slug(line) == anchor)
+}
+
+#[test]
+fn every_link_leads_somewhere_and_every_page_is_in_the_readme() {
+    let mut broken = Vec::new();
+    for (path, page) in pages() {
+        let links = page.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            if !target.exists() || !(anchor.is_empty() || has_heading(&target, anchor)) {
+                broken.push(format!("{link} in {}", path.display()));
+            }
+        }
+        let name = path.strip_prefix(repo("")).unwrap().to_str().unwrap();
+        assert!(!name.starts_with("docs/") || read("README.md").contains(name), "{name}");
+    }
+    assert_eq!(broken, [""; 0]);
 }
 
 /// The published schema allows fields to come. Here they must be in it.
