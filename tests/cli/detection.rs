@@ -126,3 +126,12 @@ fn without_qingclouds_id_file_the_error_names_it_and_the_override() {
     let node = node.with(&["--instance-id", "i-abcd1234"]);
     assert_eq!(node.get("provider-id"), "qingcloud://i-abcd1234");
 }
+
+#[test]
+fn ovirts_config_on_another_kind_of_machine_does_not_make_its_uuid_an_id() {
+    let root = Root::empty().dmi("sys_vendor", "Dell Inc.").dmi("product_uuid", ID);
+    let root = root.cloud_conf("[connection]\nuri = https://engine.invalid/api\n");
+    Nodemeta::offline(&root).run(&["get", "provider-id"]).fails(1).says("may not be the instance id");
+    assert_eq!(Nodemeta::offline(&root).with(&["--provider", "ovirt"]).get("instance-id"), ID);
+    assert_eq!(Nodemeta::offline(&root.dmi("sys_vendor", "Red Hat")).get("instance-id"), ID);
+}

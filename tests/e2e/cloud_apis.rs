@@ -75,6 +75,32 @@ fn without_reported_addresses_ovirts_name_is_resolved_and_a_node_keeps_only_its_
     assert_eq!(run("192.0.2.10", &["show"])["sources"]["addresses"], "api");
 }
 
+#[test]
+fn an_ovirt_namesake_is_not_taken_for_this_machine_because_its_name_resolves_here() {
+    let (vm, api) = guest::<Ovirt>("02:00:00:00:00:77", &["192.0.2.77/24"]);
+    api.cloud().vms[0]["reported_devices"] = json!({});
+    let name = "worker-1.example.org";
+    let root = api.workstation().file("etc/hostname", name).file("hosts", format!("192.0.2.77 {name}\n"));
+    let with_hosts =
+        ["unshare", "--mount", "sh", "-ec", r#"mount --bind "$0" /etc/hosts; exec "$@""#, &root.arg("hosts")];
+    Nodemeta::inside(&root, &vm.guest).under(&with_hosts).run(&["show"]).fails(1).says("none of its addresses");
+}
+
+#[test]
+fn qingclouds_files_make_no_provider_id_when_they_name_another_machines_nic() {
+    let nics = json!([{"nic_id": QingCloud::MAC, "private_ip": "192.0.2.10"}]);
+    let metadata = json!({"zone_id": "pek3b", "vxnets": nics}).to_string();
+    let root = Root::sample("qingcloud/roots/plain").file("etc/qingcloud/userdata/metadata.json", metadata);
+    let show = |mac| {
+        let (vm, _api) = guest::<QingCloud>(mac, &["192.0.2.77/24"]);
+        Nodemeta::inside(&root, &vm.guest).with(&["--offline"]).show()
+    };
+    assert_fields(&show(QingCloud::MAC), json!({"providerId": "qingcloud://i-abcd1234", "zone": "pek3b"}));
+    let clone = show("02:00:00:00:00:77");
+    assert_fields(&clone, json!({"providerId": null, "zone": null}));
+    assert_warns(&clone, &["metadata.json", "clone"]);
+}
+
 /// Looks the instance up through TLS, with `lines` added to the config and the system's roots in `trusted`.
 fn through_tls<C: MockCloud>() -> impl Fn(&str, &str) -> Output {
     let netns = Netns::sealed();

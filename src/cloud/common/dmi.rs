@@ -45,7 +45,7 @@ pub fn machine_uuid(world: &World) -> Result<String, Failure> {
 }
 
 /// The firmware's UUID as the instance id, if `is_instance_id` accepts the product name.
-pub fn source(world: &Arc<World>, is_instance_id: fn(&str) -> bool) -> Arc<dyn Source> {
+pub fn source(world: &Arc<World>, is_instance_id: impl Fn(&str) -> bool + Send + Sync + 'static) -> Arc<dyn Source> {
     let world = world.clone();
     instant_source(SourceName::Dmi, move || {
         if !is_instance_id(&world.text(&format!("{FOLDER}/product_name")).unwrap_or_default()) {

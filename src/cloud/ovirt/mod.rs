@@ -5,7 +5,7 @@ mod api;
 use serde_json::Value;
 
 use super::common::cloud_init::Reader;
-use super::common::dmi::{self, mark};
+use super::common::dmi::{self, Dmi, mark};
 use super::common::document::{Lookup, Shape, document};
 use super::common::drive_source::{self, META_DATA, meta_data};
 use super::common::last_part;
@@ -46,8 +46,11 @@ fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
     let drive = drive_source::source(setup, vec![(META_DATA.into(), Shape::Json(&["hostname"]))], |files| {
         Ok(Facts { hostname: Known::text(document(files, META_DATA).text("hostname")), ..Facts::default() })
     });
+    // A cluster's cloud config may be on its other machines too, whose firmware knows nothing of the engine.
+    let could_be_the_engines = |dmi: Dmi| dmi.vendor == "Red Hat" || (CLOUD.marks.firmware)(&dmi).is_some();
+    let holds_the_id = setup.settings.provider.is_some() || could_be_the_engines(Dmi::read(&setup.world));
     Ok(Provider {
-        sources: vec![dmi::source(&setup.world, |_| true), Reader::hostname_only(setup), drive],
+        sources: vec![dmi::source(&setup.world, move |_| holds_the_id), Reader::hostname_only(setup), drive],
         overrides: Facts::default(),
         conventions: Conventions { cloud: CLOUD.name, provider_id_format: "ovirt://{id}", ..Conventions::default() },
         warnings: Vec::new(),

@@ -9,7 +9,7 @@ use crate::cloud::common::document::{Lookup, Shape};
 use crate::cloud::common::instant_source;
 use crate::cloud::{Setup, Source};
 use crate::model::text::excerpt;
-use crate::model::{Answer, Facts, Failure, Known, SourceName};
+use crate::model::{Answer, Facts, Failure, Known, SourceName, Trust};
 use crate::world::World;
 
 pub const PATH: &str = "/etc/qingcloud/instance-id";
@@ -37,11 +37,20 @@ fn read(world: &World) -> Result<Answer, Failure> {
         .file(METADATA_PATH, METADATA.limit(), |bytes| METADATA.digest(bytes, &[]))
         .and_then(|metadata| describe(&id, &metadata));
     Ok(match described {
+        Ok(facts) if is_another_machines(world, &facts) => {
+            let why = format!("{METADATA_PATH} names none of this machine's NICs, as on a clone, and is not used");
+            Answer { facts: Facts::with_id(id), trust: Trust::Leftover, gap: Some(Failure::Fatal(why)) }
+        }
         Ok(facts) => facts.into(),
         Err(failure) => {
             Answer { gap: Some(failure).filter(|failure| !failure.is_absent()), ..Facts::with_id(id).into() }
         }
     })
+}
+
+fn is_another_machines(world: &World, facts: &Facts) -> bool {
+    !facts.macs.items().is_empty()
+        && world.interfaces().is_ok_and(|local| !local.uplinks().is_empty() && !local.belong_to(facts))
 }
 
 fn describe(id: &str, metadata: &Value) -> Result<Facts, Failure> {

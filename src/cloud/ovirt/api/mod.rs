@@ -169,7 +169,9 @@ impl Engine {
         if !self.setup.is_query {
             let local = self.setup.world.interfaces().unwrap_or_default();
             let own: Vec<IpAddr> = local.uplinks().into_iter().flat_map(|link| link.lasting_ips()).collect();
-            found.retain(|ip| own.contains(ip));
+            // A namesake's host name resolves to this machine too, but its MACs give it away.
+            let could_be_this = facts.macs.items().is_empty() || local.belong_to(facts);
+            found.retain(|ip| could_be_this && own.contains(ip));
         }
         found
     }
