@@ -113,6 +113,12 @@ impl Board {
         self.report();
     }
 
+    /// Whether the Node is to be synced, and the first try at reading it has not ended.
+    pub fn awaits_node(&self) -> bool {
+        self.desired.borrow().is_some()
+            && self.node().is_some_and(|node| node.foreign_labels.is_none() && node.problem.is_none())
+    }
+
     pub fn cannot_write(&self) -> bool {
         self.troubles.files.is_some()
     }

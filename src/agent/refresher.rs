@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::signal::unix::Signal;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::board::Board;
 use super::pace::Pace;
@@ -14,6 +15,8 @@ use crate::discover::Discoverer;
 use crate::error::Error;
 use crate::model::{Report, SourceName};
 use crate::world::{AddressChanges, World};
+
+const NODE_POLL: Duration = Duration::from_millis(10);
 
 pub(super) struct Refresher<'a> {
     board: &'a RefCell<Board>,
@@ -37,6 +40,7 @@ impl<'a> Refresher<'a> {
             adopted => self.board.borrow_mut().record_setup(adopted),
         }
         let mut failed = self.discover().await;
+        self.let_the_node_be_read().await;
         systemd::ready();
 
         let mut pace = Pace::default();
@@ -50,6 +54,15 @@ impl<'a> Refresher<'a> {
                 }
             }
             failed = self.discover().await;
+        }
+    }
+
+    /// A kubelet that starts overwrites some labels from its flags, so someone else's must be out of those by then.
+    async fn let_the_node_be_read(&self) {
+        let started = Instant::now();
+        let patience = self.board.borrow().surroundings().1.live_wait;
+        while self.board.borrow().awaits_node() && started.elapsed() < patience {
+            sleep(NODE_POLL).await;
         }
     }
 

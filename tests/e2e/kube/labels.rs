@@ -73,6 +73,24 @@ fn a_late_node_a_removed_label_and_a_recreated_node_are_mended() {
 }
 
 #[test]
+fn on_the_first_start_anothers_label_is_out_of_the_flags_before_the_kubelet_may_start() {
+    let node = Node("first-start").create(json!({"metadata": {"labels": {TYPE: "43"}}}));
+    let machine = Machine::of(node);
+    let nodemeta = machine.agent().with(&["--live-wait", "60s"]);
+    let socket = nodemeta.path("notify");
+    let systemd = std::os::unix::net::UnixDatagram::bind(&socket).unwrap();
+    systemd.set_read_timeout(Some(testkit::PATIENCE)).unwrap();
+    let nodemeta = nodemeta.env("NOTIFY_SOCKET", socket.to_str().unwrap());
+    let _agent = nodemeta.spawn(&["run"]);
+    let mut message = [0; 4096];
+    while !message.starts_with(b"READY=1") {
+        systemd.recv(&mut message).unwrap();
+    }
+    let env = nodemeta.output_file("kubelet.env");
+    assert!(env.contains(ZONE) && !env.contains(TYPE), "{env}");
+}
+
+#[test]
 fn anothers_label_is_reported_once_and_kept_from_the_kubelet() {
     let node = Node("foreign").create(json!({"metadata": {"labels": {ZONE: "theirs"}}}));
     let machine = Machine::of(node);
