@@ -38,7 +38,7 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
         let (changes, left) = setup::plan_undo(&root);
         left.inspect(|why| tracing::warn!("the settings file is left as it is: {why}"));
         let next = "A running agent is not stopped; for that: systemctl stop nodemeta";
-        return carry_out(&root, &changes, dry_run, next);
+        return carry_out(&root, &changes, dry_run, false, next);
     }
 
     let given = given.clone().over(named_file(&given)?.unwrap_or_default());
@@ -50,13 +50,13 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
         tracing::warn!("instance-id is saved, so do not make an image of this machine");
     }
     let next = format!(
-        "It takes effect when {} next starts. To label a running node now: systemctl restart nodemeta",
+        "It takes effect when {} next starts. If the node has already joined, first run: systemctl start nodemeta",
         distribution.target().map_or("the kubelet", |target| target.name())
     );
-    carry_out(&root, &changes, dry_run, &next)
+    carry_out(&root, &changes, dry_run, true, &next)
 }
 
-fn carry_out(root: &Root, changes: &[Change], dry_run: bool, next: &str) -> Result<(), Error> {
+fn carry_out(root: &Root, changes: &[Change], dry_run: bool, restart_agent: bool, next: &str) -> Result<(), Error> {
     if changes.is_empty() {
         return print("Nothing to change.\n");
     }
@@ -66,7 +66,7 @@ fn carry_out(root: &Root, changes: &[Change], dry_run: bool, next: &str) -> Resu
     // All first, so that a reader who goes away cannot leave the work half done.
     let mut report = String::new();
     let made = changes.iter().try_for_each(|change| change.make(root).map(|()| report += &describe(change, false)));
-    let told = made.is_ok().then(|| setup::tell_systemd(root));
+    let told = made.is_ok().then(|| setup::tell_systemd(root, restart_agent));
     print(&report)?;
     made?;
     told.transpose().map_err(Error::Failed)?;

@@ -15,7 +15,9 @@ use crate::world::{Root, Unit, World, read_given};
 const LINK_NAME: &str = "zz-nodemeta.yaml";
 const LIMIT: u64 = 1 << 20;
 /// With any of these, the node IP is already decided.
-const NODE_IP_OPTIONS: [&str; 5] = ["node-ip", "i", "flannel-iface", "vpn-auth", "vpn-auth-file"];
+const NODE_IP_OPTIONS: [&str; 6] = ["node-ip", "i", "flannel-iface", "vpn-auth", "vpn-auth-file", VARIABLE];
+/// Stands among the options for a variable on the command line, which could hold any of them.
+const VARIABLE: &str = "$";
 
 /// In `output-dir`.
 pub fn file_name(target: Target) -> String {
@@ -65,9 +67,9 @@ pub(super) fn file(
 /// Whether this machine could be in a dual-stack cluster, and no setting says what its node IPs are.
 fn may_be_dual_stack(world: &World, settings: &Settings) -> bool {
     let has_both = |local: Interfaces| {
-        local.default_link(Family::V4).is_some_and(|link| {
-            [Family::V4, Family::V6].iter().all(|family| link.usable_ips().any(|ip| Family::of(ip) == *family))
-        })
+        let families = [Family::V4, Family::V6];
+        let links = || families.iter().filter_map(|family| local.default_link(*family));
+        families.iter().all(|family| links().any(|link| link.usable_ips().any(|ip| Family::of(ip) == *family)))
     };
     let node = &settings.node;
     node.ip_family == IpFamily::Auto && node.node_ip_from.is_empty() && world.interfaces().is_ok_and(has_both)
@@ -93,6 +95,10 @@ impl OwnOptions {
         // A list on the command line is added to the files' list, and two node IPs of one family are fatal.
         for unit in units(target).iter().filter_map(|name| Unit::read(root, name).ok()) {
             own.add_command_line(&unit.words("ExecStart"));
+            let config_variable = format!("{}_CONFIG_FILE=", target.name().to_ascii_uppercase());
+            for word in unit.words("Environment") {
+                word.strip_prefix(&config_variable).inspect(|path| own.add("config", path));
+            }
         }
         Ok(own)
     }
@@ -118,11 +124,16 @@ impl OwnOptions {
         Ok(())
     }
 
+    fn add(&mut self, option: &str, value: &str) {
+        self.0.entry(option.to_owned()).or_default().push(value.to_owned());
+    }
+
     fn add_command_line(&mut self, words: &[String]) {
+        words.iter().filter(|word| word.starts_with(VARIABLE)).for_each(|word| self.add(VARIABLE, word));
         for (at, word) in words.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {
             let (word, next) = (word.trim_start_matches('-'), words.get(at + 1).map_or("", String::as_str));
             let (option, value) = word.split_once('=').unwrap_or((word, next));
-            self.0.entry(option.to_owned()).or_default().push(value.to_owned());
+            self.add(option, value);
         }
     }
 

@@ -51,11 +51,16 @@ pub fn plan(root: &Root, distribution: Distribution, given: &Layer) -> Result<Ve
         return Err(ConfigError(format!("the target setting is not {name}; run setup with --target {name}")));
     }
     let (wanted, kubeconfig) = wiring(root, distribution, &settings)?;
+    if kubeconfig.is_some() && given.values().all(|(setting, _)| setting.name != "kubeconfig") {
+        file.forget("kubeconfig", distribution.kubeconfig());
+    }
     file.suggest("kubeconfig", kubeconfig.as_deref().unwrap_or(distribution.kubeconfig()));
 
     let is_wanted = |path: &String| wanted.iter().any(|change| change.path == *path);
     let stale = own_paths(root).into_iter().filter(|path| !is_wanted(path)).map(|path| Change::new(path, Wanted::Gone));
-    let all = stale.chain([file.change()]).chain(wanted.iter().cloned());
+    // A link may lead to one of these until it has been moved.
+    let (linked, stale): (Vec<_>, Vec<_>) = stale.partition(|change| !change.path.starts_with("/etc/"));
+    let all = stale.into_iter().chain([file.change()]).chain(wanted.iter().cloned()).chain(linked);
     Ok(all.filter(|change| !change.is_made(root)).collect())
 }
 
@@ -87,6 +92,10 @@ pub fn wiring(
     settings: &Settings,
 ) -> Result<(Vec<Change>, Option<String>), ConfigError> {
     let output_dir = settings.output_dir.as_deref().map(|path| for_systemd("output-dir", path)).transpose()?;
+    if output_dir.is_some_and(|folder| !folder.starts_with("/run/") || folder.contains("..")) {
+        let why = "a folder that outlasts a boot would give a clone its template's identity";
+        return Err(ConfigError(format!("output-dir: for setup, give a folder under /run; {why}")));
+    }
     let state_dir = settings.state_dir.as_deref().map(|path| for_systemd("state-dir", path)).transpose()?;
     let AgentUnit { program, mut changes } = AgentUnit::plan(root)?;
     let connection = match (distribution, output_dir.unwrap_or(DEFAULT_DIR)) {
@@ -115,8 +124,8 @@ pub fn in_force(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']))
 }
 
-/// Tells a running systemd of the changes. That starts and restarts nothing.
-pub fn tell_systemd(root: &Root) -> Result<(), String> {
+/// Tells a running systemd of the changes. That starts nothing, and never touches the kubelet.
+pub fn tell_systemd(root: &Root, restart_agent: bool) -> Result<(), String> {
     if root.path() != Path::new("/") || !Path::new("/run/systemd/system").is_dir() {
         return Ok(());
     }
@@ -125,7 +134,11 @@ pub fn tell_systemd(root: &Root) -> Result<(), String> {
         _ => Err(format!("the files are in place, but this failed and is still to do: {}", words.join(" "))),
     };
     run(&["systemctl", "daemon-reload"])?;
-    if Path::new(TMPFILES).exists() { run(&["systemd-tmpfiles", "--create", TMPFILES]) } else { Ok(()) }
+    if Path::new(TMPFILES).exists() {
+        run(&["systemd-tmpfiles", "--create", TMPFILES])?;
+    }
+    // One that runs would give a kubelet that starts next the flags of its old settings.
+    if restart_agent { run(&["systemctl", "try-restart", "nodemeta.service"]) } else { Ok(()) }
 }
 
 /// Every file that setup may have made, each before those that it needs.

@@ -10,7 +10,7 @@ const TEMPLATE: &str = include_str!("../../systemd/k3s-drop-in.conf");
 pub(super) fn connect(root: &Root, target: Target, output_dir: &str, program: &str) -> Result<Connection, ConfigError> {
     let (name, main) = (target.name(), target::main_config(target));
     let own = OwnOptions::read(root, target).map_err(ConfigError)?;
-    if let Some(other) = own.values("config").find(|path| *path != main) {
+    if let Some(other) = own.values("config").chain(own.values("c")).find(|path| *path != main) {
         return Err(ConfigError(format!("{name} is started with --config {other}; move that file to {main}")));
     }
     let file = format!("{output_dir}/{}", target::file_name(target));

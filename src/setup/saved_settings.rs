@@ -71,9 +71,15 @@ impl SettingsFile {
     /// Drops what an earlier setup suggested for another distribution.
     pub fn forget_others(&mut self, distribution: Distribution) {
         for other in Distribution::ALL.into_iter().filter(|other| *other != distribution) {
-            let stale = [format!("kubeconfig = {}", other.kubeconfig()), format!("target = {}", other.name())];
-            self.block = self.block.split_inclusive('\n').filter(|line| !stale.contains(&line.trim().into())).collect();
+            self.forget("kubeconfig", other.kubeconfig());
+            self.forget("target", other.name());
         }
+    }
+
+    /// Drops this value, if an earlier setup suggested it.
+    pub fn forget(&mut self, name: &str, value: &str) {
+        let stale = format!("{name} = {value}");
+        self.block = self.block.split_inclusive('\n').filter(|line| line.trim() != stale).collect();
     }
 
     pub fn layer(&self) -> Result<Layer, ConfigError> {

@@ -215,3 +215,17 @@ fn a_capture_carries_the_interfaces_to_another_machine() {
     assert_eq!(replayed["nodeIps"], json!(["192.0.2.20"]));
     assert_eq!(replayed, node.show());
 }
+
+#[test]
+fn k3s_gets_no_lone_node_ip_when_the_other_family_is_on_another_nic() {
+    let vm = Vm::without_nics().nic("eth0", "02:00:00:00:00:01", &["192.0.2.10/24"]).gateway("eth0", "192.0.2.1/24");
+    let root = Root::openstack(ID);
+    let has_node_ip = |vm: &Vm| {
+        let node = Nodemeta::inside(&root, &vm.guest);
+        node.run(&["write", "--offline", "--target", "k3s"]).success();
+        node.output_file("k3s.yaml").contains("node-ip:")
+    };
+    assert!(has_node_ip(&vm));
+    let vm = vm.nic("eth1", "02:00:00:00:00:02", &["2001:db8:1::10/64"]).gateway("eth1", "2001:db8:1::1/64");
+    assert!(!has_node_ip(&vm));
+}

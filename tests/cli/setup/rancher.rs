@@ -50,13 +50,29 @@ fn setup_links_a_file_that_always_exists() {
 
 #[test]
 fn setup_follows_data_dir_and_refuses_what_would_not_work() {
-    let unit = "[Service]\nExecStart=/usr/local/bin/k3s server --config /srv/k3s.yaml\n";
-    assert_refused(&packaged().file("etc/systemd/system/k3s.service", unit), &[], "--config /srv/k3s.yaml");
+    for naming in [" --config /srv/k3s.yaml", " -c /srv/k3s.yaml", "\nEnvironment=K3S_CONFIG_FILE=/srv/k3s.yaml"] {
+        let unit = format!("[Service]\nExecStart=/usr/local/bin/k3s server{naming}\n");
+        assert_refused(&packaged().file("etc/systemd/system/k3s.service", unit), &[], "--config /srv/k3s.yaml");
+    }
+    for lasting in ["/var/lib/out", "/run/../srv"] {
+        assert_refused(&packaged(), &["k3s", "--output-dir", lasting], "under /run");
+    }
     assert_refused(&packaged().file(CONFIG, "a: [\n"), &["k3s"], "/etc/rancher/k3s/config.yaml");
     assert_refused(&packaged().file(SETTINGS, "target = rke2\n"), &["k3s"], "--target k3s");
-    let root = packaged().file(CONFIG, "data-dir: /srv/k3s/\n");
+    let root = packaged();
+    node(&root).run(&["setup", "k3s"]).success();
+    root.write(CONFIG, "data-dir: /srv/k3s/\n");
     node(&root).run(&["setup", "k3s"]).success();
     assert!(lines(&root, SETTINGS).contains(&"kubeconfig = /srv/k3s/agent/kubelet.kubeconfig".into()));
+}
+
+#[test]
+fn the_old_file_goes_only_once_the_link_has_moved() {
+    let root = packaged();
+    node(&root).run(&["setup", "k3s"]).success();
+    let report = node(&root).run(&["setup", "k3s", "--output-dir", "/run/out"]).success().stdout;
+    let at = |step: &str| report.find(step).unwrap_or_else(|| panic!("no {step} in {report}"));
+    assert!(at("to /run/out/k3s.yaml") < at("Removed /run/nodemeta/k3s.yaml"), "{report}");
 }
 
 #[test]
@@ -85,6 +101,7 @@ fn what_the_operator_has_set_is_left_out() {
         ("etc/rancher/k3s/config.yaml.d/50-rancher.yaml", "{\"node-ip\": [\"192.0.2.9\"]}"),
         (unit, "[Service]\nExecStart=/usr/local/bin/k3s \\\n    agent \\\n\t'--node-ip' \\\n\t'192.0.2.9' \\\n\n"),
         (unit, "[Service]\nExecStart=/usr/local/bin/k3s agent --kubelet-arg=node-ip=192.0.2.9"),
+        (unit, "[Service]\nExecStart=/usr/local/bin/k3s agent $OPTIONS"),
     ] {
         assert_eq!(file_beside(&[own]), [&LABELS[..], &PROVIDER_ID].concat(), "{own:?}");
     }
