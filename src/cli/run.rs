@@ -13,7 +13,7 @@ pub(super) fn command() -> Command {
         .about("Run the agent: write the files, refresh them, and with --sync-node keep the Node true")
         .after_help(
             "SIGHUP reloads the settings and credentials, and refreshes at once.\n\n\
-         Examples:\n  sudo nodemeta run --listen 127.0.0.1:9847\n  \
+         Examples:\n  sudo nodemeta run --listen 127.0.0.1:19743\n  \
          sudo nodemeta run --sync-node --kubeconfig /etc/kubernetes/kubelet.conf --dry-run",
         )
 }

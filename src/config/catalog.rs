@@ -93,7 +93,7 @@ pub const SETTINGS: &[Setting] = &[
     setting(Agent, "node-name", One("NAME"), "", "The Node [default: from the kubelet's certificate, else the host's name]"),
     setting(Agent, "kubeconfig", One("FILE"), "", "Credentials for the Node [default: the pod's service account]"),
     setting(Agent, "kube-api-server", One("URL"), "", "The Kubernetes API server, instead of the one that the credentials name"),
-    setting(Agent, "listen", One("ADDRESS"), "", "Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:9847"),
+    setting(Agent, "listen", One("ADDRESS"), "", "Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:19743"),
     setting(Logging, "log", One("LEVEL"), "", "error, warn, info, debug or trace [default: warn; info for run]"),
     setting(Logging, "log-format", One("FORMAT"), "auto", "text, json, journald, or auto for journald under systemd and text elsewhere"),
 ];

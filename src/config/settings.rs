@@ -243,5 +243,5 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.to_owned(),
     };
-    spelled_out.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:9847".into())
+    spelled_out.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:19743".into())
 }
