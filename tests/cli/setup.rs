@@ -119,9 +119,11 @@ fn a_dry_run_and_a_second_run_change_nothing_and_undo_removes_all() {
 #[test]
 fn it_discovers_nothing() {
     let (root, service) = (with_kubeadm(), testkit::Mock::start(testkit::nova_metadata("server1")));
-    let node = Nodemeta::loopback(&root, &service.url());
-    node.env_remove("NODEMETA_OUTPUT_DIR").run(&["setup"]).success().never_shows(SERVER1);
-    assert!(service.requests().is_empty() && !node.output_dir().exists() && !node.state_dir().exists());
+    let node =
+        Nodemeta::loopback(&root, &service.url()).env_remove("NODEMETA_OUTPUT_DIR").env_remove("NODEMETA_STATE_DIR");
+    node.run(&["setup"]).success().never_shows(SERVER1);
+    assert!(service.requests().is_empty());
+    assert!(!root.join("run/nodemeta/kubelet.env").exists() && !root.join("var/lib/nodemeta").exists());
 }
 
 #[test]
