@@ -97,6 +97,13 @@ pub struct Resources {
     pub rxtx_factor: Option<f64>,
 }
 
+impl Resources {
+    /// `None` if no amount is known.
+    pub fn if_any(self) -> Option<Self> {
+        (self != Self::default()).then_some(self)
+    }
+}
+
 /// A network interface as the cloud sees it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -24,7 +24,7 @@ pub fn facts(id: String, instance: &Value) -> Facts {
         zone: Known::text(instance.text("zone_id")),
         instance_type: text("instance_type"),
         state: Known::or_unknown(instance.text("status").map(state)),
-        resources: Known::or_unknown(Some(resources).filter(|resources| *resources != Resources::default())),
+        resources: Known::or_unknown(resources.if_any()),
         external_ips: Known::Value(instance.ips("eip.eip_addr")),
         tags: Known::Value(tags.map(plain_tag).collect()),
         ..Facts::with_id(id)

@@ -26,7 +26,7 @@ pub fn facts(id: String, machine: &Value, instance_type: Option<String>) -> Fact
         // The hypervisor, by the name that the router gives too.
         host_id: Known::text(machine.text("hostname")),
         state: Known::or_unknown(machine.text("state").map(state)),
-        resources: Known::or_unknown(Some(resources).filter(|resources| *resources != Resources::default())),
+        resources: Known::or_unknown(resources.if_any()),
         external_ips: Known::Value(machine.ips("publicip")),
         tags: Known::Value(machine.each("tags").iter().filter_map(tag).collect()),
         ..Facts::with_id(id)

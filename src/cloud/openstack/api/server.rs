@@ -28,7 +28,7 @@ impl Flavor {
         };
         Self {
             name: ["original_name", "name", "id"].into_iter().find_map(|key| flavor.text(key)).map(str::to_owned),
-            resources: Some(resources).filter(|resources| *resources != Resources::default()),
+            resources: resources.if_any(),
         }
     }
 }

@@ -22,7 +22,7 @@ pub fn facts(vm: &Value) -> Option<Facts> {
         hostname: Known::text(vm.text("fqdn").or(vm.text("guest_info.fqdn"))),
         host_id: Known::text(vm.text("host.id")),
         state: Known::Value(state(status)),
-        resources: Known::or_unknown(Some(resources).filter(|resources| *resources != Resources::default())),
+        resources: Known::or_unknown(resources.if_any()),
         ..Facts::with_id(parse_uuid(vm.text("id")?)?)
     })
 }
