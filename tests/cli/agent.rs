@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::UnixDatagram;
 
 use serde_json::{Value, json};
 use testkit::*;
@@ -10,28 +9,6 @@ use testkit::*;
 use crate::support::*;
 
 const SETTINGS: &str = "etc/nodemeta/nodemeta.conf";
-
-/// systemd's end of `NOTIFY_SOCKET`.
-struct Systemd(UnixDatagram);
-
-impl Systemd {
-    fn supervise(node: Nodemeta) -> (Nodemeta, Self) {
-        let path = node.path("notify");
-        let socket = UnixDatagram::bind(&path).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        (node.env("NOTIFY_SOCKET", path.to_str().unwrap()), Self(socket))
-    }
-
-    /// All that is said up to a message that holds `text`.
-    fn until(&self, text: &str) -> String {
-        let (mut said, mut buffer) = (String::new(), [0; 4096]);
-        while !said.contains(text) {
-            let length = self.0.recv(&mut buffer).unwrap_or_else(|_| panic!("no {text} after:\n{said}"));
-            said += &String::from_utf8_lossy(&buffer[..length]);
-        }
-        said
-    }
-}
 
 /// The whole reply, from an agent that was given `--listen 127.0.0.1:0`.
 fn page(agent: &Running, path: &str) -> String {

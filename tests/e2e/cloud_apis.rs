@@ -60,15 +60,20 @@ fn what_ovirt_repeats_of_a_failover_address_or_a_bridge_is_not_published() {
     }
 }
 
+/// A node whose resolver reads `hosts` in its root.
+fn with_own_hosts_file(root: &Root, vm: &Vm) -> Nodemeta {
+    let launcher =
+        ["unshare", "--mount", "sh", "-ec", r#"mount --bind "$0" /etc/hosts; exec "$@""#, &root.arg("hosts")];
+    Nodemeta::inside(root, &vm.guest).under(&launcher)
+}
+
 #[test]
 fn without_reported_addresses_ovirts_name_is_resolved_and_a_node_keeps_only_its_own() {
     let (vm, api) = guest::<Ovirt>(Ovirt::MAC, &["192.0.2.10/24"]);
     api.cloud().vms[0]["reported_devices"] = json!({});
     let run = |address: &str, command: &[&str]| -> Value {
         let root = api.guest().file("hosts", format!("{address} worker-1.example.org\n"));
-        let with_hosts =
-            ["unshare", "--mount", "sh", "-ec", r#"mount --bind "$0" /etc/hosts; exec "$@""#, &root.arg("hosts")];
-        Nodemeta::inside(&root, &vm.guest).under(&with_hosts).run(&[command, &["-o", "json"]].concat()).success().json()
+        with_own_hosts_file(&root, &vm).run(&[command, &["-o", "json"]].concat()).success().json()
     };
     assert_eq!(addresses(&run("192.0.2.20", &["instance", "get", ID]), "InternalIP"), ["192.0.2.20"]);
     assert_eq!(addresses(&run("192.0.2.20", &["show"]), "InternalIP"), ["192.0.2.10"]);
@@ -81,9 +86,7 @@ fn an_ovirt_namesake_is_not_taken_for_this_machine_because_its_name_resolves_her
     api.cloud().vms[0]["reported_devices"] = json!({});
     let name = "worker-1.example.org";
     let root = api.workstation().file("etc/hostname", name).file("hosts", format!("192.0.2.77 {name}\n"));
-    let with_hosts =
-        ["unshare", "--mount", "sh", "-ec", r#"mount --bind "$0" /etc/hosts; exec "$@""#, &root.arg("hosts")];
-    Nodemeta::inside(&root, &vm.guest).under(&with_hosts).run(&["show"]).fails(1).says("none of its addresses");
+    with_own_hosts_file(&root, &vm).run(&["show"]).fails(1).says("none of its addresses");
 }
 
 #[test]

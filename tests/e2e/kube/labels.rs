@@ -1,7 +1,7 @@
 //! With the kubelet's own credential: which Node is written, and what on it.
 
 use serde_json::json;
-use testkit::Signal;
+use testkit::{Signal, Systemd};
 
 use super::cluster::{Node, cluster};
 use super::machine::{FLAVOR, INSTANCE, LISTEN, Machine, PROVIDER_ID, linger};
@@ -76,16 +76,9 @@ fn a_late_node_a_removed_label_and_a_recreated_node_are_mended() {
 fn on_the_first_start_anothers_label_is_out_of_the_flags_before_the_kubelet_may_start() {
     let node = Node("first-start").create(json!({"metadata": {"labels": {TYPE: "43"}}}));
     let machine = Machine::of(node);
-    let nodemeta = machine.agent().with(&["--live-wait", "60s"]);
-    let socket = nodemeta.path("notify");
-    let systemd = std::os::unix::net::UnixDatagram::bind(&socket).unwrap();
-    systemd.set_read_timeout(Some(testkit::PATIENCE)).unwrap();
-    let nodemeta = nodemeta.env("NOTIFY_SOCKET", socket.to_str().unwrap());
+    let (nodemeta, systemd) = Systemd::supervise(machine.agent().with(&["--live-wait", "60s"]));
     let _agent = nodemeta.spawn(&["run"]);
-    let mut message = [0; 4096];
-    while !message.starts_with(b"READY=1") {
-        systemd.recv(&mut message).unwrap();
-    }
+    systemd.until("READY=1");
     let env = nodemeta.output_file("kubelet.env");
     assert!(env.contains(ZONE) && !env.contains(TYPE), "{env}");
 }

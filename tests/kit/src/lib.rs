@@ -16,6 +16,7 @@ mod output;
 mod root;
 mod runner;
 mod sys;
+mod systemd;
 mod terminal;
 
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ pub use openstack_api::{OpenStackApi, OpenStackCloud};
 pub use output::{Output, Running, Signal};
 pub use root::{Root, temp_dir};
 pub use runner::Nodemeta;
+pub use systemd::Systemd;
 pub use terminal::Terminal;
 
 /// The instance id of most constructed samples.
