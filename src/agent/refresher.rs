@@ -78,7 +78,7 @@ impl<'a> Refresher<'a> {
 
     fn reconsider(&mut self) {
         if let Some(discoverer) = &mut self.discoverer {
-            let discovery = discoverer.conclude();
+            let discovery = discoverer.reconsider();
             self.board.borrow_mut().record(discoverer, &discovery);
         }
     }

@@ -144,7 +144,7 @@ impl Discoverer {
     /// Asks the sources. Every call after one that succeeded is a refresh.
     pub async fn discover(&mut self) -> Discovery {
         let (settings, replaying) = (self.setup.settings.clone(), self.setup.world.tape.is_replaying());
-        self.read_interfaces();
+        self.read_interfaces_if_old();
         let addresses: Vec<IpAddr> = self.local.0.usable_ips().collect();
         let round = Round {
             number: self.rounds,
@@ -164,6 +164,8 @@ impl Discoverer {
         let policy = Policy { timeout: settings.timeout, live_wait: settings.live_wait, retries: !replaying };
         self.reports = gather(&to_ask, known, &policy, round, |reports| self.standing(reports)).await;
         self.reports.sort_by_key(|report| report.source);
+        // The network may have come up a moment before the answer, which no earlier reading shows.
+        self.read_interfaces();
         self.remember();
 
         let mut said_waiting = false;
@@ -172,13 +174,18 @@ impl Discoverer {
                 tracing::warn!(target: PROGRESS, "waiting for an address that can be the node IP");
             }
             sleep(NODE_IP_POLL).await;
+            self.read_interfaces();
         }
         self.conclude()
     }
 
     /// Reruns only the local steps, for when this machine's addresses may have changed.
-    pub fn conclude(&mut self) -> Discovery {
+    pub fn reconsider(&mut self) -> Discovery {
         self.read_interfaces();
+        self.conclude()
+    }
+
+    fn conclude(&mut self) -> Discovery {
         let (believed, known, result) = match self.evaluate(&self.reports) {
             Err(conflict) => (Vec::new(), None, Err(Error::Failed(conflict.to_string()))),
             Ok((resolved, mut identity)) => {
@@ -260,10 +267,15 @@ impl Discoverer {
     }
 
     fn read_interfaces(&mut self) {
+        // A reading that fails must not take the node IP away.
+        let interfaces = self.setup.world.interfaces().unwrap_or_else(|_| self.local.0.clone());
+        self.local = (interfaces, Instant::now());
+    }
+
+    /// Good for steering a discovery, never for its result.
+    fn read_interfaces_if_old(&mut self) {
         if self.local.1.elapsed() > INTERFACES_KEEP {
-            // A reading that fails must not take the node IP away.
-            let interfaces = self.setup.world.interfaces().unwrap_or_else(|_| self.local.0.clone());
-            self.local = (interfaces, Instant::now());
+            self.read_interfaces();
         }
     }
 
@@ -285,15 +297,14 @@ impl Discoverer {
     }
 
     fn standing(&mut self, reports: &[Report]) -> Standing {
-        self.read_interfaces();
+        self.read_interfaces_if_old();
         match self.evaluate(reports) {
             Ok((resolved, identity)) => self.judge().standing(reports, &resolved, &identity),
             Err(_) => Standing { hopeless: true, ..Standing::default() },
         }
     }
 
-    fn awaits_node_ip(&mut self) -> bool {
-        self.read_interfaces();
+    fn awaits_node_ip(&self) -> bool {
         self.evaluate(&self.reports).is_ok_and(|(_, identity)| self.judge().awaits_node_ip(&identity))
     }
 

@@ -1,5 +1,8 @@
 //! Nova's metadata service at its own addresses, which here belong to a mock in a sealed namespace.
 
+use std::process::Command;
+use std::sync::Once;
+
 use serde_json::json;
 use testkit::*;
 
@@ -95,6 +98,26 @@ fn a_network_that_comes_up_late_is_waited_for() {
     let _vm = vm.nic("eth0", SERVER1_MAC, &["192.0.2.10/24"]).gateway("eth0", "192.0.2.1/24");
     let expected = json!({"instanceId": SERVER1, "nodeIps": ["192.0.2.10"]});
     assert_fields(&running.wait().success().json(), expected);
+}
+
+#[test]
+fn a_route_that_comes_just_before_the_answer_counts() {
+    let root = without_uuid();
+    // The two must be milliseconds apart to show a fault, which a busy machine does not manage each time.
+    for _ in 0..10 {
+        let vm = Vm::without_nics().nic("eth0", SERVER1_MAC, &["192.0.2.10/24"]);
+        vm.cloud.ip("address add 192.0.2.1/24 dev eth0");
+        vm.cloud.ip("address add 169.254.169.254/32 dev eth0");
+        vm.guest.ip("route add 169.254.169.254/32 dev eth0");
+        let (guest, routed, nova) = (vm.guest.name().to_owned(), Once::new(), nova_metadata("server1"));
+        let _service = vm.cloud.mock("169.254.169.254:80", move |request| {
+            routed.call_once(|| {
+                run_tool(Command::new("ip").args(["-n", &guest, "route", "add", "default", "via", "192.0.2.1"]));
+            });
+            nova(request)
+        });
+        assert_fields(&Nodemeta::inside(&root, &vm.guest).show(), json!({"nodeIps": ["192.0.2.10"]}));
+    }
 }
 
 #[test]
