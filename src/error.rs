@@ -1,6 +1,7 @@
 //! How a command can fail, and the exit code for each way.
 
 use crate::config::ConfigError;
+use crate::world::WriteError;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -29,16 +30,17 @@ impl Error {
     pub fn on_one_line(&self) -> String {
         self.to_string().replace(":\n  ", ": ").replace("\n  ", "; ").replace('\n', ". ")
     }
+}
 
-    /// For a file or folder that could not be written.
-    pub fn writing(path: &std::path::Path, error: &std::io::Error) -> Self {
+impl From<WriteError> for Error {
+    fn from(WriteError { path, cause }: WriteError) -> Self {
         use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, StorageFull};
-        let advice = match error.kind() {
+        let advice = match cause.kind() {
             PermissionDenied => "; run as root, or name another folder",
             ReadOnlyFilesystem => "; name a folder that can be written",
             StorageFull => "; free some space",
             _ => "",
         };
-        Self::Failed(format!("cannot write {}: {error}{advice}", path.display()))
+        Self::Failed(format!("cannot write {}: {cause}{advice}", path.display()))
     }
 }

@@ -35,8 +35,7 @@ pub(super) async fn run(mut context: Context, arguments: &ArgMatches) -> Result<
     let settings = shaping
         .map(|(setting, values)| (setting.name.to_owned(), values.into_iter().map(str::to_owned).collect()))
         .collect();
-    replace_files(&[(path, json(&context.world.tape.to_capture(settings)))])
-        .map_err(|(path, error)| Error::writing(&path, &error))?;
+    replace_files(&[(path, json(&context.world.tape.to_capture(settings)))])?;
     tracing::warn!(target: PROGRESS, "captured; replay it with: nodemeta show --root {}", folder.display());
     Ok(())
 }

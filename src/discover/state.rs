@@ -51,7 +51,7 @@ impl State {
     pub fn save(&self, world: &World, settings: &Settings) -> Result<(), Error> {
         let path = state_dir(world, settings).join(FILE);
         let json = serde_json::to_string_pretty(self).unwrap_or_default() + "\n";
-        replace_files(&[(path, json)]).map(drop).map_err(|(path, error)| Error::writing(&path, &error))
+        replace_files(&[(path, json)]).map(drop).map_err(Error::from)
     }
 
     pub fn answer(&self, conventions: &Conventions) -> Result<Answer, Failure> {

@@ -43,5 +43,5 @@ pub fn rewrite_target(world: &World, settings: &Settings, target: Target) -> Res
 }
 
 fn replace(files: &[(PathBuf, String)]) -> Result<Vec<PathBuf>, Error> {
-    replace_files(files).map_err(|(path, error)| Error::writing(&path, &error))
+    replace_files(files).map_err(Error::from)
 }

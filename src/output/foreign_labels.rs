@@ -37,6 +37,6 @@ impl ForeignLabels {
             return Ok(());
         }
         let saved = Self { instance_id: identity.instance_id.clone(), keys: keys.clone() };
-        replace_files(&[(path, json(&saved))]).map(drop).map_err(|(path, error)| Error::writing(&path, &error))
+        replace_files(&[(path, json(&saved))]).map(drop).map_err(Error::from)
     }
 }

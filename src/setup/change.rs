@@ -72,7 +72,7 @@ fn write(path: PathBuf, text: &str) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or(path);
     let mode = path.metadata().map_or(Permissions::from_mode(0o644), |earlier| earlier.permissions());
     make_folder_of(&path)?;
-    replace_files(&[(path.clone(), text.to_owned())]).map_err(|(_, error)| error)?;
+    replace_files(&[(path.clone(), text.to_owned())]).map_err(|error| error.cause)?;
     fs::set_permissions(path, mode)
 }
 

@@ -27,7 +27,7 @@ pub use dns::use_built_in_resolvers;
 pub use file_lock::FileLock;
 pub use files::{Root, SMALL_FILE, read_given};
 pub use metadata_client::{Pace, Service};
-pub use replace::replace_files;
+pub use replace::{WriteError, replace_files};
 pub use tape::{Capture, Tape};
 pub use units::{Unit, UnitLine};
 

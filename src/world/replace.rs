@@ -15,14 +15,22 @@ const STAGING_SUFFIX: &str = ".tmp";
 /// A staged file of this age belongs to a run that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
+/// A file that could not be written, and why.
+#[derive(Debug)]
+pub struct WriteError {
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
 /// Gives each world-readable file its content, and returns those that changed; an equal file is left untouched.
 /// All are staged before any is replaced, so a full disk leaves every one as it was.
-pub fn replace_files(files: &[(PathBuf, String)]) -> Result<Vec<PathBuf>, (PathBuf, io::Error)> {
+pub fn replace_files(files: &[(PathBuf, String)]) -> Result<Vec<PathBuf>, WriteError> {
+    let failed = |path: &PathBuf, cause| WriteError { path: path.clone(), cause };
     let mut staged = Vec::new();
     for (path, content) in files {
         let existing = open_without_waiting(path).and_then(|file| read_limited(file, content.len() as u64));
         if !existing.is_ok_and(|existing| existing == content.as_bytes()) {
-            staged.push((path, stage(folder_of(path), content).map_err(|error| (path.clone(), error))?));
+            staged.push((path, stage(folder_of(path), content).map_err(|cause| failed(path, cause))?));
         }
     }
     let commit = |(path, file): (&PathBuf, NamedTempFile)| {
@@ -30,7 +38,7 @@ pub fn replace_files(files: &[(PathBuf, String)]) -> Result<Vec<PathBuf>, (PathB
         renamed
             .and_then(|_| File::open(folder_of(path))?.sync_all())
             .map(|()| path.clone())
-            .map_err(|error| (path.clone(), error))
+            .map_err(|cause| failed(path, cause))
     };
     staged.into_iter().map(commit).collect()
 }
