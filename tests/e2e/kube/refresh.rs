@@ -1,7 +1,7 @@
 //! Changes in the cloud reach the Node. Outages do not.
 
 use serde_json::json;
-use testkit::{ID, Reply, Root, Running, cloudstack_router, nova_drive, run_tool};
+use testkit::*;
 
 use super::cluster::Node;
 use super::machine::{FLAVOR, Machine, linger, nova_with};
@@ -110,7 +110,7 @@ fn survives_an_outage_and_follows_a_resize(
     node: Node,
     agent: &Running,
     [small, large]: [&str; 2],
-    source: &testkit::Mock,
+    source: &Mock,
     resize: impl FnOnce(),
 ) {
     node.wait_for_label(agent, TYPE, small);
@@ -147,4 +147,32 @@ fn a_resize_on_cloudstack_reaches_the_node() {
         });
     });
     assert_eq!(node.get()["spec"]["providerID"], format!("cloudstack:///{ID}"));
+}
+
+/// For the clouds whose only live source is the API.
+fn a_resize_in_the_api_reaches_the_node<C: MockCloud>(provider_id: &str) {
+    let node = Node(C::NAME).create(json!({}));
+    let machine = on_another_cloud(node, C::guest());
+    let api = machine.vm.guest.enter(CloudApi::<C>::start);
+    machine.root.write(C::CONFIG_PATH, api.config());
+    api.cloud().resize("Small 2");
+    let nodemeta = machine.agent();
+    let agent = nodemeta.spawn(&["run", "--refresh", "1s"]);
+    survives_an_outage_and_follows_a_resize(node, &agent, ["Small-2", "Huge-16"], &api.server, || {
+        api.cloud().resize("Huge 16");
+        api.server.set_handler(api.handler());
+    });
+    assert_eq!(node.get()["spec"]["providerID"], provider_id);
+    assert_eq!(node.label(ZONE).unwrap(), C::ZONE);
+    agent.stop().success().never_shows("CANARY");
+}
+
+#[test]
+fn a_resize_on_qingcloud_reaches_the_node() {
+    a_resize_in_the_api_reaches_the_node::<QingCloud>("qingcloud://i-abcd1234");
+}
+
+#[test]
+fn a_resize_on_ovirt_reaches_the_node() {
+    a_resize_in_the_api_reaches_the_node::<Ovirt>(&format!("ovirt://{ID}"));
 }
