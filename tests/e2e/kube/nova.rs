@@ -1,7 +1,7 @@
 //! From the real Nova to the real API server.
 
 use serde_json::{Value, json};
-use testkit::{Nodemeta, OpenStackLab, Root, run_tool, wait_until};
+use testkit::{Nodemeta, OpenStackLab, Root, wait_until};
 
 use super::cluster::{Node, cluster};
 use super::machine::KUBECONFIG;
@@ -18,25 +18,11 @@ struct Server {
     id: String,
 }
 
-fn curl(lab: &OpenStackLab, url: &str, body: &Value, more: &[&str]) -> String {
-    let mut curl = lab.netns.command("curl");
-    curl.args(["-sS", "--fail-with-body", "--noproxy", "*", url]).args(more);
-    if !body.is_null() {
-        curl.args(["--json", &body.to_string()]);
-    }
-    run_tool(&mut curl)
-}
-
 impl Server {
     fn boot(lab: &'static OpenStackLab, flavor: &str) -> Self {
         let domain = json!({"id": "default"});
         let user = json!({"name": "admin", "domain": domain, "password": lab.var("LAB_ADMIN_PASSWORD")});
-        let login = json!({"auth": {
-            "identity": {"methods": ["password"], "password": {"user": user}},
-            "scope": {"project": {"name": "admin", "domain": domain}},
-        }});
-        let url = format!("{}/auth/tokens", lab.var("OS_AUTH_URL"));
-        let token = curl(lab, &url, &login, &["-o", "/dev/null", "-w", "%header{x-subject-token}"]);
+        let token = lab.token(user, json!({"name": "admin", "domain": domain}));
         let mut server = Self { lab, token, id: String::new() };
         let wish = json!({"server": {
             "name": "resized", "flavorRef": flavor, "imageRef": IMAGE, "networks": "none", "availability_zone": "zone-a",
@@ -49,7 +35,7 @@ impl Server {
     fn call(&self, path: &str, body: &Value) -> Value {
         let url = format!("{}/servers{path}", self.lab.var("LAB_COMPUTE_URL"));
         let headers = ["-H", &format!("X-Auth-Token: {}", self.token), "-H", "OpenStack-API-Version: compute 2.60"];
-        serde_json::from_str(&curl(self.lab, &url, body, &headers)).unwrap_or_default()
+        serde_json::from_str(&self.lab.curl(&url, body, &headers)).unwrap_or_default()
     }
 
     fn wait_for(&self, status: &str) {

@@ -13,24 +13,14 @@ fn get_with(lines: &str) -> Output {
 
 fn project_token() -> String {
     let user = json!({"id": lab().var("LAB_USER_ID"), "password": lab().var("OS_PASSWORD")});
-    let login = json!({"auth": {
-        "identity": {"methods": ["password"], "password": {"user": user}},
-        "scope": {"project": {"id": lab().var("LAB_PROJECT_ID")}},
-    }});
-    post_to_keystone("auth/tokens", &login, &["-o", "/dev/null", "-w", "%header{x-subject-token}"])
-}
-
-fn post_to_keystone(path: &str, body: &Value, more: &[&str]) -> String {
-    let mut curl = lab().netns.command("curl");
-    curl.args(["-fsS", "--noproxy", "*", "--json", &body.to_string()]).args(more);
-    run_tool(curl.arg(format!("{}/{path}", lab().var("OS_AUTH_URL"))))
+    lab().token(user, json!({"id": lab().var("LAB_PROJECT_ID")}))
 }
 
 #[test]
 fn the_reader_role_is_enough() {
     let wish = json!({"application_credential": {"name": "reader", "secret": "fake-a", "roles": [{"name": "reader"}]}});
-    let path = format!("users/{}/application_credentials", lab().var("LAB_USER_ID"));
-    let made = post_to_keystone(&path, &wish, &["-H", &format!("X-Auth-Token: {}", project_token())]);
+    let url = format!("{}/users/{}/application_credentials", lab().var("OS_AUTH_URL"), lab().var("LAB_USER_ID"));
+    let made = lab().curl(&url, &wish, &["-H", &format!("X-Auth-Token: {}", project_token())]);
     let id = serde_json::from_str::<Value>(&made).unwrap()["application_credential"]["id"].take();
     let login = format!("application-credential-id = {id}\napplication-credential-secret = fake-a\n");
     let root = Root::empty().cloud_conf(&cloud_conf(&login));

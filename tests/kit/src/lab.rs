@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::process::Command;
 use std::sync::OnceLock;
 
+use serde_json::{Value, json};
+
 use crate::netns::unique_name;
 use crate::{Netns, repo, run_tool};
 
@@ -37,6 +39,26 @@ impl OpenStackLab {
     #[track_caller]
     pub fn server(&self, number: u8, what: &str) -> &str {
         self.var(&format!("LAB_SERVER{number}_{what}"))
+    }
+
+    /// Posts `body`, or with none gets `url`. `more` are further arguments of curl.
+    #[track_caller]
+    pub fn curl(&self, url: &str, body: &Value, more: &[&str]) -> String {
+        let mut curl = self.netns.command("curl");
+        curl.args(["-sS", "--fail-with-body", "--noproxy", "*", url]).args(more);
+        if !body.is_null() {
+            curl.args(["--json", &body.to_string()]);
+        }
+        run_tool(&mut curl)
+    }
+
+    /// A token from a login by password. `user` and `project` are in Keystone's form.
+    #[track_caller]
+    pub fn token(&self, user: Value, project: Value) -> String {
+        let identity = json!({"methods": ["password"], "password": {"user": user}});
+        let login = json!({"auth": {"identity": identity, "scope": {"project": project}}});
+        let url = format!("{}/auth/tokens", self.var("OS_AUTH_URL"));
+        self.curl(&url, &login, &["-o", "/dev/null", "-w", "%header{x-subject-token}"])
     }
 }
 
