@@ -8,6 +8,7 @@ mod fights;
 mod initialize;
 mod labels;
 mod machine;
+mod nova;
 mod refresh;
 mod relay;
 
