@@ -11,23 +11,27 @@ use super::board::Board;
 use super::pace::Pace;
 use super::{Reload, systemd};
 use crate::config::Settings;
-use crate::discover::Discoverer;
+use crate::discover::{Discoverer, Discovery, backoff};
 use crate::error::Error;
 use crate::model::{Report, SourceName};
 use crate::world::{AddressChanges, World};
 
 const NODE_POLL: Duration = Duration::from_millis(10);
+/// A late default route is polled for, since a network plugin makes route changes too many to watch.
+const FIRST_ROUTE_POLL: Duration = Duration::from_secs(1);
 
 pub(super) struct Refresher<'a> {
     board: &'a RefCell<Board>,
     reload: Reload<'a>,
     /// `None` until the cloud has been detected and its config read.
     discoverer: Option<Discoverer>,
+    /// How often no node IP was found since an address last changed.
+    node_ip_misses: u32,
 }
 
 impl<'a> Refresher<'a> {
     pub fn new(board: &'a RefCell<Board>, reload: Reload<'a>) -> Self {
-        Self { board, reload, discoverer: None }
+        Self { board, reload, discoverer: None, node_ip_misses: 0 }
     }
 
     /// Ends only if it cannot begin and systemd is not there to show why.
@@ -47,10 +51,15 @@ impl<'a> Refresher<'a> {
         loop {
             let due = Instant::now() + pace.rest(self.board.borrow().surroundings().1.refresh, failed);
             loop {
+                let route_poll = backoff(FIRST_ROUTE_POLL, Duration::MAX, self.node_ip_misses);
                 tokio::select! {
                     () = sleep_until(due) => break self.renew().await,
                     _ = hangup.recv() => break self.reload().await,
-                    () = address_changes.next() => self.reconsider(),
+                    () = address_changes.next() => {
+                        self.node_ip_misses = 0;
+                        self.reconsider();
+                    }
+                    () = sleep(route_poll), if self.node_ip_misses > 0 => self.reconsider(),
                 }
             }
             failed = self.discover().await;
@@ -70,6 +79,7 @@ impl<'a> Refresher<'a> {
     async fn discover(&mut self) -> bool {
         let Some(discoverer) = &mut self.discoverer else { return true };
         let discovery = discoverer.discover().await;
+        self.node_ip_misses = count_miss(self.node_ip_misses, &discovery);
         let mut board = self.board.borrow_mut();
         board.metrics.count(&discovery);
         board.record(discoverer, &discovery);
@@ -79,6 +89,7 @@ impl<'a> Refresher<'a> {
     fn reconsider(&mut self) {
         if let Some(discoverer) = &mut self.discoverer {
             let discovery = discoverer.reconsider();
+            self.node_ip_misses = count_miss(self.node_ip_misses, &discovery);
             self.board.borrow_mut().record(discoverer, &discovery);
         }
     }
@@ -113,6 +124,11 @@ impl<'a> Refresher<'a> {
         self.discoverer = Some(discoverer);
         Ok(())
     }
+}
+
+fn count_miss(misses: u32, discovery: &Discovery) -> u32 {
+    let missed = discovery.known.as_ref().is_some_and(|identity| identity.node_ips.is_empty());
+    if missed { misses.saturating_add(1) } else { 0 }
 }
 
 /// An API's refusal waits for the next refresh, since quick retries of a wrong password can lock the account.

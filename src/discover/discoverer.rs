@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::api_source::ApiSource;
-use super::gather::{Round, Standing, gather};
+use super::gather::{NODE_IP_POLL, Round, Standing, gather};
 use super::judge::{Judge, missing};
 use super::schedule::Policy;
 use super::state::State;
@@ -24,7 +24,6 @@ use crate::world::World;
 
 /// How long a reading of the interfaces serves while answers are arriving.
 const INTERFACES_KEEP: Duration = Duration::from_millis(20);
-const NODE_IP_POLL: Duration = Duration::from_millis(100);
 
 pub struct Discovery {
     pub reports: Vec<Report>,

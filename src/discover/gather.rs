@@ -14,6 +14,7 @@ use crate::model::{Answer, Failure, Report, SourceName};
 use crate::world::Pace;
 
 const SAY_WAITING_AFTER: Duration = Duration::from_secs(1);
+pub(super) const NODE_IP_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum ApiNeed {
@@ -31,6 +32,8 @@ pub(super) struct Standing {
     pub enough: bool,
     /// No further answer could mend it.
     pub hopeless: bool,
+    /// It may become enough with no further answer.
+    pub awaits_node_ip: bool,
     pub api: ApiNeed,
     pub instance: Option<(String, bool)>,
 }
@@ -142,7 +145,7 @@ pub(super) async fn gather(
         let now = round.started.elapsed();
         let standing = judge(&reports(&slots));
         enough_since = standing.enough.then(|| enough_since.unwrap_or(now));
-        wake_at = policy.timeout;
+        wake_at = if standing.awaits_node_ip { policy.timeout.min(now + NODE_IP_POLL) } else { policy.timeout };
         let mut changed = false;
         for slot in &mut slots {
             match next_step(policy, slot.progress(), enough_since, now) {

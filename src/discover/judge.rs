@@ -13,9 +13,11 @@ pub(super) struct Judge<'a> {
 
 impl Judge<'_> {
     pub fn standing(&self, reports: &[Report], resolved: &Resolved, identity: &Identity) -> Standing {
+        let awaits_node_ip = self.awaits_node_ip(identity);
         Standing {
-            enough: resolved.described && missing(self.settings, identity).is_empty() && !self.awaits_node_ip(identity),
+            enough: resolved.described && missing(self.settings, identity).is_empty() && !awaits_node_ip,
             hopeless: false,
+            awaits_node_ip,
             api: self.api_need(reports, resolved, identity),
             instance: resolved.facts.instance_id.clone().map(|id| (id, resolved.id_is_sure)),
         }

@@ -197,6 +197,47 @@ fn an_explicit_choice_is_waited_for() {
 }
 
 #[test]
+fn a_late_address_ends_the_wait_although_a_source_is_silent() {
+    let (root, vm) = (one_port(), one_nic(&["192.0.2.10/24"]));
+    let service = vm.cloud.mock("192.0.2.1:80", |_| Reply::hang());
+    let node = Nodemeta::inside(&root, &vm.guest).with(&["--metadata-url", &service.url(), "--timeout=1h"]);
+    let running = node.spawn(&["get", "node-ip", "--node-ip-from=eth1", "--live-wait=100ms"]);
+    running.wait_for_log("waiting for");
+    let _vm = vm.nic("eth1", "fa:16:3e:00:00:0b", &["198.51.100.10/24"]);
+    assert_eq!(running.wait().success().line(), "198.51.100.10");
+}
+
+#[test]
+fn the_agent_notices_a_default_route_that_comes_long_after_the_address() {
+    let (root, vm) = (one_port(), Vm::without_nics().nic("eth0", MAC, &["192.0.2.10/24"]));
+    let node = node(&root, &vm, &[]);
+    let agent = node.spawn(&["run", "--refresh=1h"]);
+    agent.wait_for_log("there is no default route");
+    let _vm = vm.gateway("eth0", "192.0.2.1/24");
+    agent.wait_until("the node IP", || node.output_file("kubelet.env").contains("--node-ip=192.0.2.10 "));
+}
+
+#[test]
+fn the_agent_keeps_its_node_ip_while_it_is_held_and_then_chooses_again_without_a_request() {
+    let (root, vm) = (Root::openstack(SERVER1), one_nic(&["192.0.2.77/24"]));
+    vm.guest.sysctl("net/ipv4/conf/eth0/promote_secondaries", "1");
+    let service = vm.cloud.mock("192.0.2.1:80", nova_metadata("server1"));
+    let node = Nodemeta::inside(&root, &vm.guest).with(&["--metadata-url", &service.url()]);
+    let agent = node.spawn(&["run", "--refresh=1h"]);
+    agent.wait_for_log(r#"node-ip "192.0.2.77""#);
+    let asked = service.requests().len();
+
+    // The cloud names this one, so a fresh choice takes it.
+    vm.guest.ip("address add 192.0.2.10/24 dev eth0");
+    std::thread::sleep(Duration::from_secs(3));
+    assert!(node.output_file("kubelet.env").contains("--node-ip=192.0.2.77 "));
+
+    vm.guest.ip("address delete 192.0.2.77/24 dev eth0");
+    agent.wait_until("the new node IP", || node.output_file("kubelet.env").contains("--node-ip=192.0.2.10 "));
+    assert_eq!(service.requests().len(), asked);
+}
+
+#[test]
 fn an_explicit_choice_that_never_comes_is_a_warning_and_has_no_fallback() {
     let (root, vm) = (one_port(), one_nic(&["192.0.2.10/24"]));
     for (setting, value) in [("node-ip-from", "eth1"), ("ip-family", "ipv6"), ("ip-family", "ipv4,ipv6")] {

@@ -72,7 +72,7 @@ async fn run(need: ApiNeed, script: &[(SourceName, &[Act])]) -> Run {
         enough: reports.iter().any(|report| report.answer().is_some()),
         api: need,
         instance: Some(("id".into(), true)),
-        hopeless: false,
+        ..Standing::default()
     };
     let reports = gather(
         &sources,
