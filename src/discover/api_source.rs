@@ -45,18 +45,19 @@ impl ApiSource {
             };
             return api.get(id).await?.ok_or_else(unknown);
         }
-        let local = self.setup.world.interfaces()?;
+        // Read after each answer, since an address may come while the API is asked.
+        let is_ours = |found: &Facts| self.setup.world.interfaces().map(|local| local.belong_to(found));
         // An id left on the disk may be the template's, which may well exist.
         let by_leftover_id = match &visit.instance {
-            Some((id, _)) => api.get(id).await?.filter(|found| local.belong_to(found)),
+            Some((id, _)) => api.get(id).await?,
             None => None,
         };
         let found = match by_leftover_id {
-            Some(found) => found,
-            None => self.find_by_host_name(api).await?,
+            Some(found) if is_ours(&found)? => found,
+            _ => self.find_by_host_name(api).await?,
         };
         let id = found.instance_id.clone().unwrap_or_default();
-        if !local.belong_to(&found) {
+        if !is_ours(&found)? {
             return Err(Failure::Fatal(format!(
                 "instance {id} has this host's name, but none of its addresses or MACs; set instance-id"
             )));

@@ -1,5 +1,7 @@
 //! What the APIs of CloudStack, QingCloud and oVirt do with real interfaces, a resolver and TLS.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 use testkit::*;
 
@@ -29,6 +31,18 @@ fn with_no_id_a_node_is_found_by_its_name_and_a_mac_or_an_address() {
     found_by_host_name::<QingCloud>("worker-1");
     found_by_host_name::<QingCloud>(QingCloud::ID);
     found_by_host_name::<Ovirt>("worker-1.example.org");
+}
+
+#[test]
+fn an_address_that_comes_while_the_api_is_asked_shows_that_the_match_is_ours() {
+    let (vm, api) = guest::<QingCloud>("02:00:00:00:00:77", &["192.0.2.77/24"]);
+    let root = api.workstation().file("etc/hostname", "worker-1");
+    let (namespace, real) = (vm.guest.name().to_owned(), api.handler());
+    api.server.set_handler(move |request| {
+        run_tool(Command::new("ip").args(["-n", &namespace, "address", "replace", "192.0.2.10/24", "dev", "eth0"]));
+        real(request)
+    });
+    assert_eq!(Nodemeta::inside(&root, &vm.guest).with(&["--provider", "qingcloud"]).get("instance-id"), QingCloud::ID);
 }
 
 fn node_ip_on_network<C: MockCloud>(network: &str) -> String {

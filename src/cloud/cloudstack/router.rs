@@ -187,7 +187,7 @@ impl Router {
                 Some(Event::Asked(candidate, result)) => match *result {
                     Err(failure) => failures.push(failure),
                     // Another VM's router, heard through NAT, must not end the search for our own.
-                    Ok(answer) if answer.gap.is_some() || !local.belong_to(&answer.facts) => {
+                    Ok(answer) if answer.gap.is_some() || !self.setup.world.interfaces()?.belong_to(&answer.facts) => {
                         partial = partial.or(Some(answer))
                     }
                     Ok(answer) => {
