@@ -52,9 +52,6 @@ not() { ! "$@"; }
 # property UNIT NAME
 property() { systemctl show --value --property "$2" "$1"; }
 
-# The running kubelet's arguments.
-kubelet_command() { xargs -0 <"/proc/$(property kubelet MainPID)/cmdline"; }
-
 # metadata up|silent|resized
 metadata() { curl -fsS -X PUT "http://192.0.2.1:8080/$1"; }
 
