@@ -42,7 +42,18 @@ const fn passing(name: &'static str, words: &'static [&'static str], kind: Kind)
     Fault { name, kind, words, passes: true }
 }
 
-const MALFORMED: &[&str] = &["JSON", "XML", "HTML", "limit", "too large", "single line", "did not answer as", "router"];
+const MALFORMED: &[&str] = &[
+    "JSON",
+    "XML",
+    "HTML",
+    "limit",
+    "too large",
+    "single line",
+    "did not answer as",
+    "router",
+    "has no catalog",
+    "valid uuid",
+];
 
 const FAULTS: &[Fault] = &[
     lasting("refused", &["cannot connect"], Refused),
@@ -53,12 +64,12 @@ const FAULTS: &[Fault] = &[
     passing("closed", &["broke off"], Answers(|_, _| Reply::raw(|_| Ok(())))),
     passing("cut", &["broke off"], Answers(|_, right| right.cut(3))),
     lasting("empty", MALFORMED, Answers(|_, right| with_body(right, ""))),
-    lasting("empty object", &[""], Answers(|_, right| with_body(right, "{}"))),
+    lasting("empty object", MALFORMED, Answers(|_, right| with_body(right, "{}"))),
     lasting("endless", &["limit of"], Answers(|_, _| Reply::endless())),
     lasting("endless head", &["broke off"], Answers(|_, _| endless_head())),
     lasting("wide", MALFORMED, Answers(|_, right| with_body(right, wide_json(1 << 20)))),
-    lasting("as wide as a reply may be", &[""], Answers(|_, right| with_body(right, wide_json(340_000)))),
-    lasting("as wide as a document may be", &[""], Answers(|_, right| with_body(right, wide_json(100_000)))),
+    lasting("as wide as a reply may be", MALFORMED, Answers(|_, right| with_body(right, wide_json(340_000)))),
+    lasting("as wide as a document may be", MALFORMED, Answers(|_, right| with_body(right, wide_json(100_000)))),
     lasting("wide XML", MALFORMED, Answers(|_, right| with_body(right, many(r#"<vm a="b"/>"#, 1 << 20)))),
     lasting("XML as wide as is parsed", MALFORMED, Answers(|_, right| with_body(right, many("<vm/>a", 99_000)))),
     lasting("deep", MALFORMED, Answers(|_, right| with_body(right, deep_json(200_000)))),
