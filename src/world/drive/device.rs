@@ -1,6 +1,8 @@
 //! A device or image as the filesystem readers may see it.
 
+use std::cell::Cell;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::rc::Rc;
 
 const BLOCK: u64 = 2048;
 /// A real drive takes a few thousand reads. Only a loop in a damaged one gets this far.
@@ -12,12 +14,17 @@ pub(super) struct Device<R> {
     position: u64,
     block: Vec<u8>,
     block_start: Option<u64>,
-    reads: u32,
+    reads_left: Rc<Cell<u32>>,
 }
 
 impl<R: Read + Seek> Device<R> {
     pub fn new(inner: R) -> Self {
-        Self { inner, position: 0, block: Vec::new(), block_start: None, reads: 0 }
+        Self { inner, position: 0, block: Vec::new(), block_start: None, reads_left: Rc::new(Cell::new(MOST_READS)) }
+    }
+
+    /// For setting the limit once a reader has taken the device.
+    pub fn reads_left(&self) -> Rc<Cell<u32>> {
+        self.reads_left.clone()
     }
 
     pub fn bytes_at<const N: usize>(&mut self, position: u64) -> io::Result<[u8; N]> {
@@ -30,10 +37,8 @@ impl<R: Read + Seek> Device<R> {
 
 impl<R: Read + Seek> Read for Device<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reads = self.reads.saturating_add(1);
-        if self.reads > MOST_READS {
-            return Err(io::Error::other("its structure has a loop"));
-        }
+        let left = self.reads_left.get().checked_sub(1).ok_or_else(|| io::Error::other("its structure has a loop"))?;
+        self.reads_left.set(left);
         let start = self.position / BLOCK * BLOCK;
         if self.block_start != Some(start) {
             self.block_start = None;

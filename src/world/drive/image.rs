@@ -10,6 +10,9 @@ use super::device::Device;
 use crate::world::files::{read_limited, too_large};
 
 const ISO_DESCRIPTOR: u64 = 16 * 2048;
+/// The ISO reader may keep all that it reads, up to a sector a time, so this bounds its memory.
+/// Opening a real drive, or reading the largest file allowed, takes under a quarter of it.
+const ISO_READS_A_STEP: u32 = 4096;
 
 enum Format {
     Iso,
@@ -57,9 +60,12 @@ fn read_iso<R: Read + Seek>(device: Device<R>, wanted: &[String]) -> io::Result<
         kind if kind == "Other" => io::Error::other("it ends early, or its structure has a loop"),
         why => io::Error::other(why),
     };
+    let reads_left = device.reads_left();
+    reads_left.set(ISO_READS_A_STEP);
     let image = IsoImage::open(device).map_err(foreign)?;
     let mut files = BTreeMap::new();
     for path in wanted {
+        reads_left.set(ISO_READS_A_STEP);
         let Some(entry) = image.find_path(path).map_err(foreign)?.filter(|entry| entry.is_file()) else { continue };
         check_size(path, entry.total_size())?;
         files.insert(path.clone(), image.read_file(&entry).map_err(foreign)?);

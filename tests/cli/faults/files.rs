@@ -90,6 +90,29 @@ fn a_drive_and_a_document_on_one() {
 }
 
 #[test]
+fn an_iso_whose_tables_have_no_end() {
+    const SECTOR: usize = 2048;
+    const PRIMARY: usize = 16 * SECTOR;
+    const SIZE: usize = 80 << 20;
+    let both_orders = |number: usize| [(number as u32).to_le_bytes(), (number as u32).to_be_bytes()].concat();
+    let sound = nova_drive("server1", "iso");
+
+    // The path table's size, and its place, which is now the zeros after the image.
+    let mut path_table = sound.clone();
+    path_table[PRIMARY + 132..][..8].copy_from_slice(&both_orders(SIZE));
+    path_table[PRIMARY + 140..][..4].copy_from_slice(&both_orders(sound.len() / SECTOR)[..4]);
+    path_table.resize(SIZE, 0);
+    let descriptors = [&sound[..PRIMARY], &sound[PRIMARY..][..SECTOR].repeat(SIZE / SECTOR)].concat();
+
+    for image in [path_table, descriptors] {
+        let root = Root::openstack(SERVER1).drive(image);
+        let identity = capped(Nodemeta::offline(&root)).show();
+        assert_fields(&identity, json!({"instanceId": SERVER1, "zone": null}));
+        assert_warns(&identity, &["config-drive", "damaged"]);
+    }
+}
+
+#[test]
 fn the_state() {
     const STATE: &str = "var/lib/nodemeta/state.json";
     let root = || {
