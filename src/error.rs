@@ -1,7 +1,7 @@
 //! How a command can fail, and the exit code for each way.
 
 use crate::config::ConfigError;
-use crate::world::WriteError;
+use crate::host::WriteError;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

@@ -6,11 +6,17 @@ pub mod agent;
 pub mod cli;
 pub mod cloud;
 pub mod config;
+pub mod context;
 pub mod discover;
 pub mod doctor;
 pub mod error;
+pub mod host;
+pub mod inventory;
 pub mod kube;
+pub mod kubelet;
 pub mod model;
+pub mod net;
 pub mod output;
-pub mod setup;
-pub mod world;
+
+/// The log target of "waiting for …", which is news to a person but no fault.
+pub const PROGRESS: &str = "nodemeta::progress";

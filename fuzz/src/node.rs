@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use nodemeta::cli::Context;
+use nodemeta::cli::Invocation;
 use nodemeta::config::{Layer, catalog};
+use nodemeta::context::Context;
 use nodemeta::discover::Discoverer;
 use nodemeta::model::Identity;
 
@@ -15,12 +16,12 @@ pub fn context(root: &Path, settings: &[&str]) -> Option<Context> {
         let (name, value) = setting.split_once('=').unwrap();
         flags.add(catalog::find(name).unwrap(), value, name.to_owned());
     }
-    Context::load(&flags).ok()
+    Some(Invocation::load(&flags).ok()?.context)
 }
 
 /// Discovers once, and checks whatever comes of it.
 pub async fn discover(context: &Context) -> Option<(Identity, Discoverer)> {
-    let mut discoverer = Discoverer::new(context.world.clone(), context.settings.clone()).await.ok()?;
+    let mut discoverer = Discoverer::new(context.clone()).await.ok()?;
     let identity = discoverer.discover().await.known?;
     crate::oracle::check(&identity);
     Some((identity, discoverer))

@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
-use super::board::Board;
+use super::status::Status;
 use crate::model::text::printable;
 
 const MOST_CONNECTIONS: usize = 32;
@@ -23,7 +23,7 @@ const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
 const LONGEST_HEAD: usize = 16 << 10;
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(super) async fn serve(address: SocketAddr, board: &RefCell<Board>) -> Infallible {
+pub(super) async fn serve(address: SocketAddr, status: &RefCell<Status>) -> Infallible {
     let listener = bind(address).await;
     let mut connections = VecDeque::new();
     loop {
@@ -39,7 +39,7 @@ pub(super) async fn serve(address: SocketAddr, board: &RefCell<Board>) -> Infall
         if connections.len() == MOST_CONNECTIONS {
             connections.pop_front();
         }
-        connections.push_back(Box::pin(answer(stream, board)));
+        connections.push_back(Box::pin(answer(stream, status)));
     }
 }
 
@@ -61,25 +61,25 @@ async fn bind(address: SocketAddr) -> TcpListener {
     }
 }
 
-async fn answer(stream: TcpStream, board: &RefCell<Board>) {
-    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(page(&request, &board.borrow()))));
+async fn answer(stream: TcpStream, status: &RefCell<Status>) {
+    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(page(&request, &status.borrow()))));
     let mut server = http1::Builder::new();
     server.keep_alive(false).half_close(true).max_buf_size(LONGEST_HEAD);
     timeout(LONGEST_CONNECTION, server.serve_connection(TokioIo::new(stream), service)).await.ok();
 }
 
-fn page<Body>(request: &Request<Body>, board: &Board) -> Response<String> {
+fn page<Body>(request: &Request<Body>, status: &Status) -> Response<String> {
     let line = |text: &str| format!("{}\n", printable(text));
     let (status, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
             (StatusCode::METHOD_NOT_ALLOWED, line("use GET"))
         }
         "/healthz" => (StatusCode::OK, line("ok")),
-        "/readyz" => match board.readiness() {
+        "/readyz" => match status.readiness() {
             Ok(_) => (StatusCode::OK, line("ok")),
             Err(why) => (StatusCode::SERVICE_UNAVAILABLE, line(&why)),
         },
-        "/metrics" => (StatusCode::OK, board.metrics_page()),
+        "/metrics" => (StatusCode::OK, status.metrics_page()),
         _ => (StatusCode::NOT_FOUND, line("try /healthz, /readyz or /metrics")),
     };
     let mut response = Response::new(body);

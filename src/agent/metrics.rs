@@ -35,7 +35,7 @@ impl Metrics {
         self.sources.values_mut().for_each(|figures| figures.latest = None);
         for report in &discovery.reports {
             let figures = self.sources.entry(report.source).or_default();
-            let (result, up) = match (report.fault(), report.answer()) {
+            let (result, up) = match (report.error(), report.answer()) {
                 (None, Some(_)) => (0, Some(true)),
                 (None, None) => (1, None),
                 (Some(_), _) => (2, Some(false)),
@@ -43,7 +43,7 @@ impl Metrics {
             figures.results[result] += 1;
             figures.latest = up.map(|up| (up, report.elapsed.as_secs_f64()));
         }
-        let is_live_answer = |report: &Report| report.source.is_live() && discovery.believed.contains(&report.source);
+        let is_live_answer = |report: &Report| report.source.is_live() && discovery.accepted.contains(&report.source);
         if discovery.reports.iter().any(is_live_answer) {
             self.last_live_answer = Some(Instant::now());
         }

@@ -1,54 +1,53 @@
 //! The agent: it discovers, delivers, and does both again until it is told to stop.
 //!
-//! Its parts are futures on one thread. They meet at the [`Board`], which none holds across an `await`.
+//! Its parts are futures on one thread. They meet at the [`Status`], which none holds across an `await`.
 
-mod board;
+mod change_log;
 mod http;
-mod journal;
+mod interval;
 mod metrics;
-mod pace;
 mod refresher;
+mod status;
 pub mod systemd;
 
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::future::pending;
-use std::sync::Arc;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::config::{ConfigError, Settings};
+use crate::config::ConfigError;
+use crate::context::Context;
 use crate::error::Error;
 use crate::kube;
-use crate::world::World;
-use board::Board;
 use refresher::Refresher;
+use status::Status;
 
 /// Reads the settings again.
-pub type Reload<'a> = &'a dyn Fn() -> Result<(Arc<World>, Arc<Settings>), ConfigError>;
+pub type Reload<'a> = &'a dyn Fn() -> Result<Context, ConfigError>;
 
-pub async fn run(world: Arc<World>, settings: Arc<Settings>, reload: Reload<'_>) -> Result<(), Error> {
+pub async fn run(context: Context, reload: Reload<'_>) -> Result<(), Error> {
     let catch = |kind| signal(kind).map_err(|error| Error::Failed(format!("cannot handle signals: {error}")));
     let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
     let hangup = catch(SignalKind::hangup())?;
 
-    let board = Board::new(world, settings);
+    let status = Status::new(context);
     let (listen, node_options, desired) =
-        (board.listen.subscribe(), board.node_options.subscribe(), board.desired.subscribe());
-    let board = RefCell::new(board);
+        (status.listen.subscribe(), status.node_options.subscribe(), status.desired.subscribe());
+    let status = RefCell::new(status);
     let (node_status, mut node_news) = watch::channel(kube::Status::default());
     let take_node_news = async {
         while node_news.changed().await.is_ok() {
-            board.borrow_mut().record_node(node_news.borrow_and_update().clone());
+            status.borrow_mut().record_node(node_news.borrow_and_update().clone());
         }
         pending::<Infallible>().await
     };
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        error = Refresher::new(&board, reload).run(hangup) => return Err(error),
-        _ = while_set(listen, |address| http::serve(address, &board)) => {}
+        error = Refresher::new(&status, reload).run(hangup) => return Err(error),
+        _ = while_set(listen, |address| http::serve(address, &status)) => {}
         _ = while_set(node_options, |options| kube::sync(options, desired.clone(), node_status.clone())) => {}
         _ = take_node_news => {}
         _ = systemd::feed_watchdog() => {}

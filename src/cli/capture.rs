@@ -1,16 +1,16 @@
 //! `nodemeta capture`
 
 use std::path::Path;
-use std::sync::Arc;
 
 use clap::{Arg, ArgMatches, Command};
 
-use super::{Context, argument};
+use super::{Invocation, argument};
+use crate::PROGRESS;
 use crate::config::ConfigError;
-use crate::discover::PROGRESS;
+use crate::context::Context;
 use crate::error::Error;
+use crate::host::{Capture, Host, Recorder, replace_files};
 use crate::output::json;
-use crate::world::{Capture, Tape, World, replace_files};
 
 pub(super) fn command() -> Command {
     Command::new("capture")
@@ -19,23 +19,24 @@ pub(super) fn command() -> Command {
         .after_help("A failed discovery is captured too.\n\nExample:\n  sudo nodemeta capture node-1 && nodemeta show --root node-1")
 }
 
-pub(super) async fn run(mut context: Context, arguments: &ArgMatches) -> Result<(), Error> {
+pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> Result<(), Error> {
     let folder = Path::new(argument(arguments, "dir"));
     let path = folder.join(Capture::FILE);
     if !path.exists() && folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(ConfigError(format!("{} is not empty; name a new folder", folder.display())).into());
     }
-    if !context.world.tape.is_replaying() {
-        context.world = Arc::new(World::new(context.world.root.clone(), Tape::recording(), context.settings.offline));
+    if !invocation.context.host.recorder.is_replaying() {
+        let host = Host::new(invocation.context.host.root.clone(), Recorder::recording());
+        invocation.context = Context::new(host, invocation.context.settings);
     }
-    if let Err(error) = context.identify().await {
+    if let Err(error) = invocation.identify().await {
         tracing::warn!("the capture holds a failed discovery: {}", error.on_one_line());
     }
-    let shaping = context.given.values().filter(|(setting, _)| setting.shapes_answer());
+    let shaping = invocation.given.values().filter(|(setting, _)| setting.shapes_answer());
     let settings = shaping
         .map(|(setting, values)| (setting.name.to_owned(), values.into_iter().map(str::to_owned).collect()))
         .collect();
-    replace_files(&[(path, json(&context.world.tape.to_capture(settings)))])?;
+    replace_files(&[(path, json(&invocation.context.host.recorder.to_capture(settings)))])?;
     tracing::warn!(target: PROGRESS, "captured; replay it with: nodemeta show --root {}", folder.display());
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-use super::{Context, print};
+use super::{Invocation, print};
 use crate::doctor::Diagnosis;
 use crate::error::Error;
 use crate::output::style::Style;
@@ -14,8 +14,8 @@ pub(super) fn command() -> Command {
     )
 }
 
-pub(super) async fn run(context: Context) -> Result<(), Error> {
-    let diagnosis = Diagnosis::make(context.world, context.settings, &context.warnings).await;
+pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
+    let diagnosis = Diagnosis::make(invocation.context, &invocation.warnings).await;
     print(&diagnosis.render(Style::for_stream(&std::io::stdout())))?;
     diagnosis.outcome()
 }

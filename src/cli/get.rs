@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clap::{Arg, ArgMatches, Command};
 
-use super::{Context, argument, print};
+use super::{Invocation, argument, print};
 use crate::error::Error;
 use crate::model::Field;
 use crate::model::text::printable;
@@ -16,11 +16,11 @@ pub(super) fn command() -> Command {
         .after_help("Exits with 3 if the value is not known.\n\nExamples:\n  nodemeta get provider-id\n  nodemeta get node-ip --ip-family ipv4,ipv6")
 }
 
-pub(super) async fn run(mut context: Context, arguments: &ArgMatches) -> Result<(), Error> {
+pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> Result<(), Error> {
     let field = Field::from_name(argument(arguments, "field")).unwrap_or(Field::InstanceId);
     // The hypervisor is sought only when it is wanted.
-    Arc::make_mut(&mut context.settings).node.host_label |= field == Field::HostId;
-    let (identity, _) = context.identify().await?;
+    Arc::make_mut(&mut invocation.context.settings).node.host_label |= field == Field::HostId;
+    let (identity, _) = invocation.identify().await?;
     let value = identity.get(field).ok_or_else(|| {
         Error::NotFound(format!("no source gives this machine's {field}; nodemeta doctor shows what each one said"))
     })?;

@@ -2,9 +2,10 @@
 
 use clap::Command;
 
-use super::{Context, print};
+use super::{Invocation, print};
 use crate::error::Error;
-use crate::output::{ForeignLabels, KubeletFlags};
+use crate::kubelet::KubeletFlags;
+use crate::output::ForeignLabels;
 
 pub(super) fn command() -> Command {
     Command::new("labels")
@@ -12,9 +13,9 @@ pub(super) fn command() -> Command {
         .after_help("Examples:\n  kubelet --node-labels=\"$(nodemeta labels)\"\n  nodemeta labels --label example.org/pool=blue --beta-labels")
 }
 
-pub(super) async fn run(context: Context) -> Result<(), Error> {
-    let (identity, _) = context.identify().await?;
-    let withheld = ForeignLabels::load(&context.world, &context.settings, &identity);
-    let flags = KubeletFlags::new(&identity, context.settings.publish, &withheld);
+pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
+    let (identity, _) = invocation.identify().await?;
+    let withheld = ForeignLabels::load(&invocation.context, &identity);
+    let flags = KubeletFlags::new(&identity, invocation.context.settings.publish, &withheld);
     print(&(KubeletFlags::label_list(&flags.labels) + "\n"))
 }

@@ -11,13 +11,13 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata, Subscriber};
 
+use crate::PROGRESS;
 use crate::config::LogFormat;
-use crate::discover::PROGRESS;
 use crate::error::Error;
+use crate::host::lock;
 use crate::model::text::{join, printable};
 use crate::output::json_line;
 use crate::output::style::{Style, Tone};
-use crate::world::lock;
 
 static CHOICE: Mutex<(LevelFilter, LogFormat)> = Mutex::new((LevelFilter::WARN, LogFormat::Text));
 

@@ -1,11 +1,11 @@
 //! The command line. One file a command.
 
 mod capture;
-mod context;
 mod definition;
 mod doctor;
 mod get;
 mod instance;
+mod invocation;
 mod labels;
 mod log;
 mod run;
@@ -17,15 +17,15 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::ArgMatches;
-pub use context::Context;
 pub use definition::command;
+pub use invocation::Invocation;
 use tracing::level_filters::LevelFilter;
 
 use crate::config::LogFormat;
 use crate::error::Error;
 
 pub fn main() -> ExitCode {
-    crate::world::use_built_in_resolvers();
+    crate::net::use_built_in_resolvers();
     let matches = definition::command().get_matches();
     log::start(LevelFilter::WARN, LogFormat::Auto);
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
@@ -55,16 +55,16 @@ async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
     if name == "setup" {
         return setup::run(&flags, arguments);
     }
-    let context = Context::load(&flags)?;
-    context.start_log(LevelFilter::WARN);
+    let invocation = Invocation::load(&flags)?;
+    invocation.start_log(LevelFilter::WARN);
     match name {
-        "show" => show::run(context, arguments).await,
-        "labels" => labels::run(context).await,
-        "get" => get::run(context, arguments).await,
-        "write" => write::run(context, arguments).await,
-        "instance" => instance::run(context, arguments).await,
-        "doctor" => doctor::run(context).await,
-        "capture" => capture::run(context, arguments).await,
+        "show" => show::run(invocation, arguments).await,
+        "labels" => labels::run(invocation).await,
+        "get" => get::run(invocation, arguments).await,
+        "write" => write::run(invocation, arguments).await,
+        "instance" => instance::run(invocation, arguments).await,
+        "doctor" => doctor::run(invocation).await,
+        "capture" => capture::run(invocation, arguments).await,
         _ => Err(Error::Failed(format!("{name} is not a command"))),
     }
 }

@@ -3,7 +3,7 @@
 use clap::Command;
 use tracing::level_filters::LevelFilter;
 
-use super::Context;
+use super::Invocation;
 use crate::agent::{self, systemd};
 use crate::config::{ConfigError, Layer};
 use crate::error::Error;
@@ -20,14 +20,14 @@ pub(super) fn command() -> Command {
 
 pub(super) async fn run(flags: &Layer) -> Result<(), Error> {
     let load = || {
-        let context = Context::load(flags)?;
-        context.start_log(LevelFilter::INFO);
-        Ok((context.world, context.settings))
+        let invocation = Invocation::load(flags)?;
+        invocation.start_log(LevelFilter::INFO);
+        Ok(invocation.context)
     };
-    let (world, settings) = load().inspect_err(|ConfigError(why)| {
+    let context = load().inspect_err(|ConfigError(why)| {
         // A mistake in our settings must not hold the kubelet back.
         systemd::status(why);
         systemd::ready();
     })?;
-    agent::run(world, settings, &load).await
+    agent::run(context, &load).await
 }

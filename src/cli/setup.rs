@@ -2,13 +2,13 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::context::{before_the_file, named_file};
+use super::invocation::{before_the_file, named_file};
 use super::{argument, print};
 use crate::config::Layer;
 use crate::error::Error;
+use crate::host::Root;
+use crate::kubelet::setup::{self, Change, Distribution, Wanted};
 use crate::model::text::printable;
-use crate::setup::{self, Change, Distribution, Wanted};
-use crate::world::Root;
 
 pub(super) fn command() -> Command {
     Command::new("setup")

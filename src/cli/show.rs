@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgMatches, Command};
 
-use super::{Context, argument, print};
+use super::{Invocation, argument, print};
 use crate::error::Error;
 use crate::model::Identity;
 use crate::output::{self, style::Style, table};
@@ -26,8 +26,8 @@ pub(super) fn format_flag(formats: &[&'static str]) -> Arg {
         .help("How to print it")
 }
 
-pub(super) async fn run(context: Context, arguments: &ArgMatches) -> Result<(), Error> {
-    let (identity, _) = context.identify().await?;
+pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Result<(), Error> {
+    let (identity, _) = invocation.identify().await?;
     print(&render(&identity, arguments))
 }
 

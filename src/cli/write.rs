@@ -2,9 +2,9 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::Context;
+use super::Invocation;
+use crate::PROGRESS;
 use crate::config::ConfigError;
-use crate::discover::PROGRESS;
 use crate::error::Error;
 use crate::output::{ForeignLabels, rewrite_target, write_files};
 
@@ -20,19 +20,19 @@ pub(super) fn command() -> Command {
         .after_help("Examples:\n  sudo nodemeta write\n  nodemeta write --output-dir ./out --state-dir ./state")
 }
 
-pub(super) async fn run(context: Context, arguments: &ArgMatches) -> Result<(), Error> {
+pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Result<(), Error> {
     if arguments.get_flag("target-only") {
-        let Context { world, settings, .. } = &context;
+        let (context, settings) = (&invocation.context, &invocation.context.settings);
         let target = settings.target.ok_or(ConfigError("--target-only needs --target k3s or --target rke2".into()))?;
-        return if settings.dry_run { Ok(()) } else { rewrite_target(world, settings, target).map(drop) };
+        return if settings.dry_run { Ok(()) } else { rewrite_target(context, target).map(drop) };
     }
-    let (identity, discoverer) = context.identify().await?;
-    if context.settings.dry_run {
+    let (identity, discoverer) = invocation.identify().await?;
+    if invocation.context.settings.dry_run {
         tracing::warn!(target: PROGRESS, "dry run: nothing is written");
         return Ok(());
     }
-    let withheld = ForeignLabels::load(&context.world, &context.settings, &identity);
-    for path in write_files(&context.world, &context.settings, &identity, &withheld)? {
+    let withheld = ForeignLabels::load(&invocation.context, &identity);
+    for path in write_files(&invocation.context, &identity, &withheld)? {
         tracing::info!("wrote {}", path.display());
     }
     // The state serves only a later outage, so the kubelet need not go without its files.

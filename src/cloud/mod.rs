@@ -2,6 +2,8 @@
 
 pub mod cloudstack;
 pub mod common;
+mod configs;
+pub mod detect;
 pub mod openstack;
 pub mod ovirt;
 pub mod qingcloud;
@@ -13,10 +15,14 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::config::{CloudConfig, ConfigError, Settings};
+use crate::context::Context;
+use crate::host::drive::Drive;
+use crate::host::{Host, read_given};
 use crate::model::{Answer, Conventions, Facts, Failure, SourceName};
-use crate::world::drive::Drive;
-use crate::world::{Pace, World, read_given};
+use crate::net::Net;
+use crate::net::Requests;
 use common::dmi::Dmi;
+pub use configs::CloudConfigs;
 
 pub static ALL: [&Cloud; 4] = [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD];
 
@@ -42,14 +48,14 @@ pub struct Cloud {
     /// The instance that a provider ID names, in any form that this cloud's tools write.
     pub parse_provider_id: fn(&str) -> Option<String>,
     /// The sources that need no credentials. This only reads the config.
-    pub configure: fn(&Setup) -> Result<Provider, ConfigError>,
+    pub configure: fn(&CloudContext) -> Result<Provider, ConfigError>,
     /// `None` without credentials. This sends nothing, and is called only when the API is needed.
     pub api: Connect,
     /// Where credentials are looked for, for messages.
     pub credentials: &'static str,
 }
 
-pub type Connect = fn(&Setup) -> Result<Option<Box<dyn Api>>, ConfigError>;
+pub type Connect = fn(&CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError>;
 
 /// The traces that a cloud leaves on its machines.
 pub struct Marks {
@@ -91,20 +97,26 @@ pub struct ConfigFile {
 
 /// What a cloud is given to work with.
 #[derive(Clone)]
-pub struct Setup {
-    pub world: Arc<World>,
+pub struct CloudContext {
+    pub host: Arc<Host>,
+    pub net: Arc<Net>,
     pub settings: Arc<Settings>,
     pub config: CloudConfig,
     /// Whether the API is asked about any instance, rather than to fill gaps about this one.
     pub is_query: bool,
 }
 
-impl Setup {
+impl CloudContext {
+    pub fn new(context: &Context, config: CloudConfig, is_query: bool) -> Self {
+        let Context { host, net, settings } = context.clone();
+        Self { host, net, settings, config, is_query }
+    }
+
     /// Reads a file that the cloud config names. It lies under the root if the config does.
     pub fn read_named(&self, path: &str) -> Result<Vec<u8>, Failure> {
         match self.settings.cloud_config {
             Some(_) => read_given(Path::new(path), CONFIG_LIMIT),
-            None => self.world.root.read(path, CONFIG_LIMIT),
+            None => self.host.root.read(path, CONFIG_LIMIT),
         }
     }
 }
@@ -119,12 +131,12 @@ pub struct Provider {
 
 /// One attempt at a source.
 #[derive(Debug, Default)]
-pub struct Visit {
+pub struct Attempt {
     /// Counts discoveries, from 0. Attempts in one round may build on each other.
     pub round: u64,
     /// Whether this machine's addresses differ from the last round's.
     pub addresses_changed: bool,
-    pub pace: Pace,
+    pub requests: Requests,
     /// The id so far, and whether it is sure.
     pub instance: Option<(String, bool)>,
 }
@@ -134,10 +146,10 @@ pub struct Visit {
 pub trait Source: Send + Sync {
     fn name(&self) -> SourceName;
 
-    async fn read(&self, visit: &Visit) -> Result<Answer, Failure>;
+    async fn read(&self, attempt: &Attempt) -> Result<Answer, Failure>;
 
     /// What an attempt that was given up had learnt by then.
-    fn so_far(&self, _visit: &Visit) -> Option<Answer> {
+    fn so_far(&self, _attempt: &Attempt) -> Option<Answer> {
         None
     }
 

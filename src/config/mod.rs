@@ -14,6 +14,9 @@ pub use duration::parse_duration;
 pub use layers::{Given, Layer};
 pub use settings::{ApiMode, LogFormat, NodeSync, Settings, Target};
 
+pub const OUTPUT_DIR: &str = "/run/nodemeta";
+pub const STATE_DIR: &str = "/var/lib/nodemeta";
+
 /// Bad usage or configuration. The text names the place, the cause and the remedy, and never a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

@@ -4,15 +4,15 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 
-use super::query::Query;
-use crate::cloud::{Api, Cloud, Setup, Source, Visit};
+use crate::cloud::{Api, Attempt, Cloud, CloudContext, Source};
 use crate::config::ConfigError;
+use crate::inventory::Query;
 use crate::model::text::{excerpt, join};
 use crate::model::{Answer, Facts, Failure, SourceName};
 
 pub(super) struct ApiSource {
     cloud: &'static Cloud,
-    setup: Setup,
+    context: CloudContext,
     /// Kept, so that its login is reused.
     api: OnceLock<Box<dyn Api>>,
     /// An id that was found by host name need not be searched for again.
@@ -20,23 +20,23 @@ pub(super) struct ApiSource {
 }
 
 impl ApiSource {
-    pub fn new(cloud: &'static Cloud, setup: &Setup) -> Self {
-        Self { cloud, setup: setup.clone(), api: OnceLock::new(), found_id: OnceLock::new() }
+    pub fn new(cloud: &'static Cloud, context: &CloudContext) -> Self {
+        Self { cloud, context: context.clone(), api: OnceLock::new(), found_id: OnceLock::new() }
     }
 
     fn api(&self) -> Result<&dyn Api, Failure> {
         if let Some(api) = self.api.get() {
             return Ok(api.as_ref());
         }
-        let api = (self.cloud.api)(&self.setup).map_err(|ConfigError(why)| Failure::Fatal(why))?;
+        let api = (self.cloud.api)(&self.context).map_err(|ConfigError(why)| Failure::Fatal(why))?;
         let api = api.ok_or_else(|| Failure::Absent(format!("no credentials in {}", self.cloud.credentials)))?;
         Ok(self.api.get_or_init(|| api).as_ref())
     }
 
-    async fn find_self(&self, visit: &Visit) -> Result<Facts, Failure> {
-        self.setup.world.may_send()?;
+    async fn find_self(&self, attempt: &Attempt) -> Result<Facts, Failure> {
+        self.context.net.may_send()?;
         let api = self.api()?;
-        let sure_id = visit.instance.as_ref().filter(|(_, sure)| *sure).map(|(id, _)| id);
+        let sure_id = attempt.instance.as_ref().filter(|(_, sure)| *sure).map(|(id, _)| id);
         if let Some(id) = sure_id.or(self.found_id.get()) {
             let unknown = || {
                 Failure::Fatal(format!(
@@ -46,13 +46,13 @@ impl ApiSource {
             return api.get(id).await?.ok_or_else(unknown);
         }
         // Read after each answer, since an address may come while the API is asked.
-        let is_ours = |found: &Facts| self.setup.world.interfaces().map(|local| local.belong_to(found));
+        let is_ours = |found: &Facts| self.context.host.interfaces().map(|local| local.belong_to(found));
         // An id left on the disk may be the template's, which may well exist.
-        let by_leftover_id = match &visit.instance {
+        let by_stale_id = match &attempt.instance {
             Some((id, _)) => api.get(id).await?,
             None => None,
         };
-        let found = match by_leftover_id {
+        let found = match by_stale_id {
             Some(found) if is_ours(&found)? => found,
             _ => self.find_by_host_name(api).await?,
         };
@@ -68,7 +68,7 @@ impl ApiSource {
 
     async fn find_by_host_name(&self, api: &dyn Api) -> Result<Facts, Failure> {
         let host =
-            self.setup.world.hostname().ok_or_else(|| {
+            self.context.host.hostname().ok_or_else(|| {
                 Failure::Fatal("there is no id and no host name to search for; set instance-id".into())
             })?;
         let short = host.split_once('.').map(|(short, _)| short);
@@ -94,16 +94,16 @@ impl Source for ApiSource {
         SourceName::Api
     }
 
-    async fn read(&self, visit: &Visit) -> Result<Answer, Failure> {
+    async fn read(&self, attempt: &Attempt) -> Result<Answer, Failure> {
         let find = async {
-            let mut facts = self.find_self(visit).await?;
-            facts.keep_tags(&self.setup.settings.node.wanted_tags());
+            let mut facts = self.find_self(attempt).await?;
+            facts.keep_tags(&self.context.settings.node.wanted_tags());
             Ok(facts)
         };
-        self.setup.world.tape.observe("api", find).await.map(Answer::from)
+        self.context.host.recorder.observe("api", find).await.map(Answer::from)
     }
 
     fn silence(&self) -> Failure {
-        self.setup.world.api_silence()
+        self.context.net.api_silence()
     }
 }

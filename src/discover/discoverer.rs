@@ -11,16 +11,18 @@ use super::gather::{NODE_IP_POLL, Round, Standing, gather};
 use super::judge::{Judge, missing};
 use super::schedule::Policy;
 use super::state::State;
-use super::{CloudConfigs, PROGRESS, choose, survey};
-use crate::cloud::{self, Cloud, Setup, Source, Visit};
+use crate::PROGRESS;
+use crate::cloud::CloudConfigs;
+use crate::cloud::detect::{choose, collect_evidence};
+use crate::cloud::{self, Attempt, Cloud, CloudContext, Source};
 use crate::config::{ApiMode, ConfigError, Settings};
+use crate::context::Context;
 use crate::error::Error;
 use crate::model::text::{excerpt, join};
 use crate::model::{
     Conflict, Conventions, Facts, Failure, Field, Identity, Interfaces, Known, Report, Resolved, SourceName, labels,
     project, resolve,
 };
-use crate::world::World;
 
 /// How long a reading of the interfaces serves while answers are arriving.
 const INTERFACES_KEEP: Duration = Duration::from_millis(20);
@@ -28,7 +30,7 @@ const INTERFACES_KEEP: Duration = Duration::from_millis(20);
 pub struct Discovery {
     pub reports: Vec<Report>,
     /// The sources that describe this instance.
-    pub believed: Vec<SourceName>,
+    pub accepted: Vec<SourceName>,
     /// What is known, even if that is not all that is required.
     pub known: Option<Identity>,
     pub result: Result<Identity, Error>,
@@ -41,7 +43,8 @@ impl Discovery {
 
 pub struct Discoverer {
     cloud: &'static Cloud,
-    setup: Setup,
+    context: CloudContext,
+    base: Context,
     sources: Vec<Arc<dyn Source>>,
     overrides: Facts,
     conventions: Conventions,
@@ -61,46 +64,42 @@ pub struct Discoverer {
 
 impl Discoverer {
     /// Detects the cloud and reads its config. This sends no packet.
-    pub async fn new(world: Arc<World>, settings: Arc<Settings>) -> Result<Self, Error> {
+    pub async fn new(context: Context) -> Result<Self, Error> {
         let started = Instant::now();
-        let configs = CloudConfigs::read(&world, &settings)?;
-        let cloud = match settings.provider.as_deref().and_then(cloud::named) {
+        let configs = CloudConfigs::read(&context)?;
+        let cloud = match context.settings.provider.as_deref().and_then(cloud::named) {
             Some(cloud) => cloud,
-            None => choose(&survey(&world, &settings, &configs, false).await)?,
+            None => choose(&collect_evidence(&context, &configs, false).await)?,
         };
-        Ok(Self { detection_started: Some(started), ..Self::for_cloud(cloud, configs, world, settings)? })
+        Ok(Self { detection_started: Some(started), ..Self::for_cloud(cloud, configs, context)? })
     }
 
-    pub fn for_cloud(
-        cloud: &'static Cloud,
-        configs: CloudConfigs,
-        world: Arc<World>,
-        settings: Arc<Settings>,
-    ) -> Result<Self, Error> {
-        let setup = Setup { world, settings, config: configs.of(cloud)?, is_query: false };
-        let provider = (cloud.configure)(&setup)?;
+    pub fn for_cloud(cloud: &'static Cloud, configs: CloudConfigs, context: Context) -> Result<Self, Error> {
+        let (base, context) = (context.clone(), CloudContext::new(&context, configs.of(cloud)?, false));
+        let provider = (cloud.configure)(&context)?;
         let mut sources = provider.sources;
-        if setup.settings.api != ApiMode::Never {
-            sources.push(Arc::new(ApiSource::new(cloud, &setup)));
+        if context.settings.api != ApiMode::Never {
+            sources.push(Arc::new(ApiSource::new(cloud, &context)));
         }
-        let mut overrides = overrides(cloud, &setup.settings)?;
+        let mut overrides = overrides(cloud, &context.settings)?;
         overrides.fill_from(&provider.overrides);
         Ok(Self {
             cloud,
             sources,
             overrides,
             conventions: provider.conventions,
-            config_warnings: [configs.warnings, setup.config.warnings(), provider.warnings].concat(),
+            config_warnings: [configs.warnings, context.config.warnings(), provider.warnings].concat(),
             detection_started: None,
             rounds: 0,
             is_refresh: false,
-            state: State::load(&setup.world, &setup.settings),
+            state: State::load(&base),
             state_is_fresh: false,
             reports: Vec::new(),
-            local: (setup.world.interfaces().unwrap_or_default(), Instant::now()),
+            local: (context.host.interfaces().unwrap_or_default(), Instant::now()),
             addresses_last_round: Vec::new(),
             node_ips: Vec::new(),
-            setup,
+            context,
+            base,
         })
     }
 
@@ -108,8 +107,8 @@ impl Discoverer {
         self.cloud
     }
 
-    pub fn setup(&self) -> &Setup {
-        &self.setup
+    pub fn context(&self) -> &CloudContext {
+        &self.context
     }
 
     pub fn conventions(&self) -> &Conventions {
@@ -118,11 +117,11 @@ impl Discoverer {
 
     /// Whether the cloud config has changed since it was read, or the API has refused credentials that may have.
     pub fn is_outdated(&self) -> bool {
-        let Setup { world, settings, config, .. } = &self.setup;
+        let (context, config) = (&self.base, &self.context.config);
         let refused =
             |report: &Report| report.source == SourceName::Api && matches!(report.outcome, Err(Failure::Fatal(_)));
         self.reports.iter().any(refused)
-            || CloudConfigs::read(world, settings).and_then(|configs| configs.of(self.cloud)).as_ref() != Ok(config)
+            || CloudConfigs::read(context).and_then(|configs| configs.of(self.cloud)).as_ref() != Ok(config)
     }
 
     /// Carries over what a reload of the settings must not lose.
@@ -131,7 +130,7 @@ impl Discoverer {
         if earlier.state_is_fresh {
             (self.state, self.state_is_fresh) = (earlier.state, true);
         }
-        let (before, now) = (&earlier.setup.settings.node, &self.setup.settings.node);
+        let (before, now) = (&earlier.context.settings.node, &self.context.settings.node);
         let same_choice =
             (&before.node_ip_from, &before.ip_family, &before.exclude_addresses, &earlier.conventions.addresses)
                 == (&now.node_ip_from, &now.ip_family, &now.exclude_addresses, &self.conventions.addresses);
@@ -142,7 +141,7 @@ impl Discoverer {
 
     /// Asks the sources. Every call after one that succeeded is a refresh.
     pub async fn discover(&mut self) -> Discovery {
-        let (settings, replaying) = (self.setup.settings.clone(), self.setup.world.tape.is_replaying());
+        let (settings, replaying) = (self.context.settings.clone(), self.context.host.recorder.is_replaying());
         self.read_interfaces_if_old();
         let addresses: Vec<IpAddr> = self.local.0.usable_ips().collect();
         let round = Round {
@@ -185,24 +184,24 @@ impl Discoverer {
     }
 
     fn conclude(&mut self) -> Discovery {
-        let (believed, known, result) = match self.evaluate(&self.reports) {
+        let (accepted, known, result) = match self.evaluate(&self.reports) {
             Err(conflict) => (Vec::new(), None, Err(Error::Failed(conflict.to_string()))),
             Ok((resolved, mut identity)) => {
                 identity.warnings.splice(0..0, self.config_warnings.iter().cloned());
                 identity.warnings.extend(self.shortfalls(&identity));
-                let missing = missing(&self.setup.settings, &identity);
+                let missing = missing(&self.context.settings, &identity);
                 let result = if missing.is_empty() {
                     Ok(identity.clone())
                 } else {
                     Err(self.lack(&missing, &resolved, &identity))
                 };
-                (resolved.believed, Some(identity), result)
+                (resolved.accepted, Some(identity), result)
             }
         };
         if let Ok(identity) = &result {
             (self.node_ips, self.is_refresh) = (identity.node_ips.clone(), true);
         }
-        Discovery { reports: self.reports.clone(), believed, known, result }
+        Discovery { reports: self.reports.clone(), accepted, known, result }
     }
 
     /// Tries the API once if `discovery` had no need of it, to tell whether it would work. The answer is not used.
@@ -210,25 +209,24 @@ impl Discoverer {
         let was_idle = discovery.reports.iter().all(|report| report.source != SourceName::Api);
         let api = self.sources.iter().find(|source| source.name() == SourceName::Api && was_idle)?;
         let id = discovery.known.as_ref()?.instance_id.clone()?;
-        self.setup.world.may_send().ok()?;
-        let (visit, started) = (Visit { instance: Some((id, true)), ..Visit::default() }, Instant::now());
-        let outcome = timeout(self.setup.settings.timeout, api.read(&visit)).await.unwrap_or(Err(Failure::silent()));
+        self.context.net.may_send().ok()?;
+        let (attempt, started) = (Attempt { instance: Some((id, true)), ..Attempt::default() }, Instant::now());
+        let outcome =
+            timeout(self.context.settings.timeout, api.read(&attempt)).await.unwrap_or(Err(Failure::silent()));
         Some(Report { elapsed: started.elapsed(), ..Report::new(SourceName::Api, outcome) })
     }
 
     /// Saves the last live values, if there are new ones.
     pub fn save_state(&self) -> Result<(), Error> {
         match &self.state {
-            Ok(state) if self.state_is_fresh && !self.setup.world.tape.is_replaying() => {
-                state.save(&self.setup.world, &self.setup.settings)
-            }
+            Ok(state) if self.state_is_fresh && !self.context.host.recorder.is_replaying() => state.save(&self.base),
             _ => Ok(()),
         }
     }
 
     fn known_without_asking(&self) -> Vec<Report> {
-        let world = &self.setup.world;
-        let host = Facts { hostname: Known::text(world.hostname()), ..Facts::default() };
+        let host = &self.context.host;
+        let host = Facts { hostname: Known::text(host.hostname()), ..Facts::default() };
         let mut known = vec![Report::new(SourceName::Host, Ok(host.into())), self.state_report()];
         if self.overrides != Facts::default() {
             known.push(Report::new(SourceName::Override, Ok(self.overrides.clone().into())));
@@ -259,7 +257,7 @@ impl Discoverer {
         if let Some(report) = self
             .reports
             .iter_mut()
-            .find(|report| report.source == SourceName::State && resolved.believed.contains(&report.source))
+            .find(|report| report.source == SourceName::State && resolved.accepted.contains(&report.source))
         {
             *report = renewed;
         }
@@ -267,7 +265,7 @@ impl Discoverer {
 
     fn read_interfaces(&mut self) {
         // A reading that fails must not take the node IP away.
-        let interfaces = self.setup.world.interfaces().unwrap_or_else(|_| self.local.0.clone());
+        let interfaces = self.context.host.interfaces().unwrap_or_else(|_| self.local.0.clone());
         self.local = (interfaces, Instant::now());
     }
 
@@ -282,13 +280,13 @@ impl Discoverer {
         // cloud-init's copy is as old as this boot, so a live answer since then is newer.
         let resolved = resolve(reports, self.conventions.cloud_init_is_fresh && !self.state_is_fresh, &self.local.0)?;
         let identity =
-            project(&resolved, &self.conventions, Some(&self.local.0), &self.setup.settings.node, &self.node_ips);
+            project(&resolved, &self.conventions, Some(&self.local.0), &self.context.settings.node, &self.node_ips);
         Ok((resolved, identity))
     }
 
     fn judge(&self) -> Judge<'_> {
         Judge {
-            settings: &self.setup.settings,
+            settings: &self.context.settings,
             conventions: &self.conventions,
             local: &self.local.0,
             is_refresh: self.is_refresh,
@@ -309,7 +307,7 @@ impl Discoverer {
 
     /// Warnings about what was wanted but is not known.
     fn shortfalls(&self, identity: &Identity) -> Vec<String> {
-        let settings = &self.setup.settings;
+        let settings = &self.context.settings;
         let api_absence = self
             .reports
             .iter()
@@ -320,7 +318,7 @@ impl Discoverer {
         // Many clouds have no regions.
         let unknown: Vec<Field> = labels::FIELDS
             .into_iter()
-            .filter(|(field, keys)| *field != Field::Region && identity.label_standing.undecided.contains(keys[0]))
+            .filter(|(field, keys)| *field != Field::Region && identity.label_certainty.undecided.contains(keys[0]))
             .map(|(field, _)| field)
             .collect();
         if !unknown.is_empty() {
@@ -335,7 +333,7 @@ impl Discoverer {
     fn lack(&self, missing: &[Field], resolved: &Resolved, identity: &Identity) -> Error {
         let outcome = |report: &Report| match report.failure() {
             Some(failure) => failure.to_string(),
-            None if resolved.believed.contains(&report.source) => "does not know it".into(),
+            None if resolved.accepted.contains(&report.source) => "does not know it".into(),
             None => "not believed".into(),
         };
         let mut lines: Vec<String> =

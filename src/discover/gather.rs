@@ -6,12 +6,13 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, poll_fn};
 use tokio::time::{Instant, sleep_until};
 
-use super::PROGRESS;
-use super::schedule::{Policy, Progress, Step, next_step, pause_after};
-use crate::cloud::{Source, Visit};
+use super::schedule::{Policy, Progress, Step, next_step};
+use crate::PROGRESS;
+use crate::cloud::{Attempt, Source};
 use crate::model::text::join;
 use crate::model::{Answer, Failure, Report, SourceName};
-use crate::world::Pace;
+use crate::net::Requests;
+use crate::net::backoff::pause_after;
 
 const SAY_WAITING_AFTER: Duration = Duration::from_secs(1);
 pub(super) const NODE_IP_POLL: Duration = Duration::from_millis(100);
@@ -46,12 +47,12 @@ pub(super) struct Round {
     pub started: Instant,
 }
 
-type Attempt = BoxFuture<'static, Result<Answer, Failure>>;
+type Pending = BoxFuture<'static, Result<Answer, Failure>>;
 
 struct Slot {
     source: Arc<dyn Source>,
     progress: Progress,
-    attempt: Option<(Arc<Visit>, Attempt)>,
+    attempt: Option<(Arc<Attempt>, Pending)>,
     report: Option<Report>,
     began: Option<Duration>,
     attempts: u32,
@@ -66,21 +67,21 @@ impl Slot {
 
     fn progress(&self) -> Progress {
         match &self.attempt {
-            Some((visit, _)) => Progress::Running { may_finish: self.is_api() || visit.pace.is_answering() },
+            Some((attempt, _)) => Progress::Running { may_finish: self.is_api() || attempt.requests.is_answering() },
             None => self.progress,
         }
     }
 
     fn start(&mut self, round: &Round, standing: &Standing, now: Duration) {
         let instance = standing.instance.clone();
-        let visit = Arc::new(Visit {
+        let attempt = Arc::new(Attempt {
             round: round.number,
             addresses_changed: round.addresses_changed,
-            pace: Pace::new(round.is_refresh),
+            requests: Requests::new(round.is_refresh),
             instance,
         });
-        let (source, for_attempt) = (self.source.clone(), visit.clone());
-        self.attempt = Some((visit, Box::pin(async move { source.read(&for_attempt).await })));
+        let (source, for_attempt) = (self.source.clone(), attempt.clone());
+        self.attempt = Some((attempt, Box::pin(async move { source.read(&for_attempt).await })));
         self.began.get_or_insert(now);
         self.attempts += 1;
     }
@@ -100,10 +101,13 @@ impl Slot {
 
     fn stop(&mut self, now: Duration) {
         self.progress = Progress::Ended;
-        let Some((visit, _)) = self.attempt.take() else { return };
+        let Some((attempt, _)) = self.attempt.take() else { return };
         // An earlier attempt's failure says more than this one's silence.
         let earlier = self.report.as_ref().map(|report| report.outcome.clone());
-        self.record(self.source.so_far(&visit).map(Ok).or(earlier).unwrap_or_else(|| Err(self.source.silence())), now);
+        self.record(
+            self.source.so_far(&attempt).map(Ok).or(earlier).unwrap_or_else(|| Err(self.source.silence())),
+            now,
+        );
     }
 
     fn record(&mut self, outcome: Result<Answer, Failure>, now: Duration) {

@@ -40,7 +40,7 @@ impl Judge<'_> {
             return ApiNeed::Certain;
         }
         let counts = |source: SourceName| {
-            resolved.believed.contains(&source)
+            resolved.accepted.contains(&source)
                 && !matches!(source, SourceName::State | SourceName::Host)
                 && !(self.is_refresh && source.is_snapshot())
         };

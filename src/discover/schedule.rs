@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::model::Failure;
-
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Policy {
     pub timeout: Duration,
@@ -50,23 +48,6 @@ pub(super) fn next_step(policy: &Policy, progress: Progress, enough_since: Optio
             let worthwhile =
                 policy.retries && retry_at.max(now) < policy.timeout && (enough_since.is_none() || finishing);
             if worthwhile { at(retry_at, Step::Start) } else { Step::Stop }
-        }
-    }
-}
-
-/// The pause before retry number `failures`: doubling from `first` up to `longest`, less up to a half at random.
-pub fn backoff(first: Duration, longest: Duration, failures: u32) -> Duration {
-    first.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(longest).mul_f64(1.0 - fastrand::f64() / 2.0)
-}
-
-/// `None` if trying again would not help. `failures` counts those that loaded a server.
-pub(super) fn pause_after(failure: &Failure, failures: u32) -> Option<Duration> {
-    const RECONNECT: Duration = Duration::from_millis(150);
-    match failure {
-        Failure::Absent(_) | Failure::Fatal(_) => None,
-        Failure::Unreachable(_) => Some(backoff(RECONNECT, RECONNECT, 1)),
-        Failure::Retry { after, .. } => {
-            Some(after.unwrap_or_default() + backoff(Duration::from_millis(400), Duration::from_secs(10), failures))
         }
     }
 }

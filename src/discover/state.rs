@@ -4,19 +4,15 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Settings;
+use crate::config::STATE_DIR;
+use crate::context::Context;
 use crate::error::Error;
+use crate::host::{read_given, replace_files};
 use crate::model::{Answer, Conventions, Facts, Failure, Known, Report, Resolved, SourceName, Trust};
-use crate::world::{World, read_given, replace_files};
 
-const DEFAULT_DIR: &str = "/var/lib/nodemeta";
 const FILE: &str = "state.json";
 const FORMAT_VERSION: u32 = 1;
 const LIMIT: u64 = 1 << 20;
-
-pub fn state_dir(world: &World, settings: &Settings) -> PathBuf {
-    settings.state_dir.clone().unwrap_or_else(|| world.root.resolve(DEFAULT_DIR))
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,13 +25,12 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn load(world: &World, settings: &Settings) -> Result<Self, Failure> {
-        world.tape.observe_now("state", || {
+    pub fn load(context: &Context) -> Result<Self, Failure> {
+        let Context { host, settings, .. } = context;
+        host.recorder.observe_now("state", || {
             let (shown, bytes) = match &settings.state_dir {
                 Some(folder) => (folder.join(FILE), read_given(&folder.join(FILE), LIMIT)?),
-                None => {
-                    (PathBuf::from(DEFAULT_DIR).join(FILE), world.root.read(format!("{DEFAULT_DIR}/{FILE}"), LIMIT)?)
-                }
+                None => (PathBuf::from(STATE_DIR).join(FILE), host.root.read(format!("{STATE_DIR}/{FILE}"), LIMIT)?),
             };
             let state =
                 serde_json::from_slice::<Self>(&bytes).ok().filter(|state| state.state_version == FORMAT_VERSION);
@@ -48,8 +43,8 @@ impl State {
         })
     }
 
-    pub fn save(&self, world: &World, settings: &Settings) -> Result<(), Error> {
-        let path = state_dir(world, settings).join(FILE);
+    pub fn save(&self, context: &Context) -> Result<(), Error> {
+        let path = context.state_dir().join(FILE);
         let json = serde_json::to_string_pretty(self).unwrap_or_default() + "\n";
         replace_files(&[(path, json)]).map(drop).map_err(Error::from)
     }
@@ -62,22 +57,22 @@ impl State {
         if self.type_spelling.as_deref() != conventions.type_spelling {
             facts.instance_type = Known::Unknown;
         }
-        Ok(Answer { facts, trust: Trust::Leftover, gap: None })
+        Ok(Answer { facts, trust: Trust::MaybeStale, incomplete: None })
     }
 
     /// The live answers over the earlier state. `None` if there is no live answer about a sure instance.
     pub fn after(reports: &[Report], resolved: &Resolved, conventions: &Conventions) -> Option<Self> {
-        let believed = |source| {
-            reports.iter().find(|report| report.source == source && resolved.believed.contains(&source))?.answer()
+        let accepted = |source| {
+            reports.iter().find(|report| report.source == source && resolved.accepted.contains(&source))?.answer()
         };
         let mut facts = Facts::with_id(resolved.facts.instance_id.clone().filter(|_| resolved.id_is_sure)?);
-        for live in [SourceName::Api, SourceName::MetadataService].into_iter().filter_map(believed) {
+        for live in [SourceName::Api, SourceName::MetadataService].into_iter().filter_map(accepted) {
             facts.fill_from(&live.facts);
         }
         if !facts.describe_instance() {
             return None;
         }
-        if let Some(earlier) = believed(SourceName::State) {
+        if let Some(earlier) = accepted(SourceName::State) {
             facts.fill_from(&still_true(&earlier.facts, &facts));
         }
         // Whoever reads the state is running.

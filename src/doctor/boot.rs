@@ -1,12 +1,13 @@
 //! Whether the next boot will start the agent and give the kubelet its flags.
 
 use super::{Finding, Verdict};
-use crate::config::{ConfigError, Settings};
-use crate::setup::{self, Change, Distribution, Wanted};
-use crate::world::{Root, World};
+use crate::config::ConfigError;
+use crate::context::Context;
+use crate::host::Root;
+use crate::kubelet::setup::{self, Change, Distribution, Wanted};
 
-pub(super) fn findings(world: &World, settings: &Settings) -> Vec<Finding> {
-    let root = &world.root;
+pub(super) fn findings(context: &Context) -> Vec<Finding> {
+    let (root, settings) = (&context.host.root, &context.settings);
     let Some(distribution) = setup::connected(root) else {
         return vec![if Distribution::installed(root).is_empty() {
             Finding::from_message(Verdict::Skipped, "the kubelet's setup was not checked: its unit is not here")

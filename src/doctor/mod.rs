@@ -6,16 +6,17 @@ mod node;
 mod render;
 mod sources;
 
-use std::sync::Arc;
-
+use crate::cloud::CloudConfigs;
+use crate::cloud::detect::{Evidence, choose, collect_evidence};
 use crate::cloud::{self, Cloud};
-use crate::config::Settings;
-use crate::discover::{CloudConfigs, Discoverer, Evidence, choose, survey};
+use crate::context::Context;
+use crate::discover::Discoverer;
 use crate::error::Error;
+use crate::host::read_given;
 use crate::kube::Desired;
+use crate::kubelet::KubeletFlags;
 use crate::model::{Identity, Report, SourceName};
-use crate::output::{ForeignLabels, KubeletFlags, output_dir};
-use crate::world::{World, read_given};
+use crate::output::ForeignLabels;
 pub use finding::{Finding, Verdict};
 
 #[derive(Default)]
@@ -24,7 +25,7 @@ pub struct Diagnosis {
     /// What was seen that names no cloud.
     notes: Vec<String>,
     reports: Vec<Report>,
-    believed: Vec<SourceName>,
+    accepted: Vec<SourceName>,
     findings: Vec<Finding>,
     /// What kept the examination from reaching the sources.
     obstacle: Option<Error>,
@@ -32,14 +33,14 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     /// `warnings` are those about the settings.
-    pub async fn make(world: Arc<World>, settings: Arc<Settings>, warnings: &[String]) -> Self {
+    pub async fn make(context: Context, warnings: &[String]) -> Self {
         let mut diagnosis = Self::default();
         diagnosis.findings.extend(warnings.iter().map(|text| Finding::from_message(Verdict::Warning, text)));
-        if let Err(error) = diagnosis.examine(&world, &settings).await {
+        if let Err(error) = diagnosis.examine(&context).await {
             diagnosis.findings.push(Finding::from_error(&error));
             diagnosis.obstacle = Some(error);
         }
-        diagnosis.findings.extend(boot::findings(&world, &settings));
+        diagnosis.findings.extend(boot::findings(&context));
         diagnosis
     }
 
@@ -57,43 +58,38 @@ impl Diagnosis {
         })
     }
 
-    async fn examine(&mut self, world: &Arc<World>, settings: &Arc<Settings>) -> Result<(), Error> {
-        let configs = CloudConfigs::read(world, settings)?;
-        let cloud = self.detect(world, settings, &configs).await?;
-        let mut discoverer = Discoverer::for_cloud(cloud, configs, world.clone(), settings.clone())?;
-        self.findings.push(Finding::ok(match discoverer.setup().config.path.as_str() {
+    async fn examine(&mut self, context: &Context) -> Result<(), Error> {
+        let configs = CloudConfigs::read(context)?;
+        let cloud = self.detect(context, &configs).await?;
+        let mut discoverer = Discoverer::for_cloud(cloud, configs, context.clone())?;
+        self.findings.push(Finding::ok(match discoverer.context().config.path.as_str() {
             "" => "there is no cloud config, and none is required".to_owned(),
             path => format!("the cloud config {path} is well-formed"),
         }));
 
         let discovery = discoverer.discover().await;
-        (self.reports, self.believed) = (discovery.reports.clone(), discovery.believed.clone());
-        self.findings.extend(sources::findings(&discovery, settings.publish));
+        (self.reports, self.accepted) = (discovery.reports.clone(), discovery.accepted.clone());
+        self.findings.extend(sources::findings(&discovery, context.settings.publish));
         if let Some(report) = discoverer.try_idle_api(&discovery).await {
             self.findings.extend(sources::idle_api(&report));
-            self.believed.push(report.source);
+            self.accepted.push(report.source);
             self.reports.push(report);
             self.reports.sort_by_key(|report| report.source);
         }
 
         let Ok(identity) = &discovery.result else { return Ok(()) };
-        self.findings.extend(kubelet_env(world, settings, identity));
+        self.findings.extend(kubelet_env(context, identity));
         if let Some(desired) = Desired::new(&discoverer, &discovery.reports, identity) {
-            self.findings.extend(node::findings(world, settings, &desired, identity).await);
+            self.findings.extend(node::findings(context, &desired, identity).await);
         }
         Ok(())
     }
 
-    async fn detect(
-        &mut self,
-        world: &World,
-        settings: &Settings,
-        configs: &CloudConfigs,
-    ) -> Result<&'static Cloud, Error> {
-        let survey = survey(world, settings, configs, true).await;
+    async fn detect(&mut self, context: &Context, configs: &CloudConfigs) -> Result<&'static Cloud, Error> {
+        let survey = collect_evidence(context, configs, true).await;
         let detected = choose(&survey);
         (self.evidence, self.notes) = (survey.evidence, survey.notes);
-        let Some(named) = settings.provider.as_deref().and_then(cloud::named) else {
+        let Some(named) = context.settings.provider.as_deref().and_then(cloud::named) else {
             return detected.inspect(|cloud| self.findings.push(Finding::ok(format!("the cloud is {}", cloud.name))));
         };
         self.findings.push(match detected {
@@ -109,11 +105,11 @@ impl Diagnosis {
 }
 
 /// Whether the kubelet's next start would get what is known now.
-fn kubelet_env(world: &World, settings: &Settings, identity: &Identity) -> Option<Finding> {
+fn kubelet_env(context: &Context, identity: &Identity) -> Option<Finding> {
     const LIMIT: u64 = 1 << 20;
-    let path = output_dir(world, settings).join("kubelet.env");
-    let written = read_given(&path, LIMIT).ok().filter(|_| !world.tape.is_replaying())?;
-    let flags = KubeletFlags::new(identity, settings.publish, &ForeignLabels::load(world, settings, identity));
+    let path = context.output_dir().join("kubelet.env");
+    let written = read_given(&path, LIMIT).ok().filter(|_| !context.host.recorder.is_replaying())?;
+    let flags = KubeletFlags::new(identity, context.settings.publish, &ForeignLabels::load(context, identity));
     Some(if written == flags.env_file().as_bytes() {
         Finding::ok(format!("{} is current", path.display()))
     } else {

@@ -3,26 +3,21 @@
 use tokio::time::timeout;
 
 use super::{Finding, Verdict};
-use crate::config::Settings;
+use crate::context::Context;
 use crate::kube::{self, Desired, Node, Options};
+use crate::kubelet::setup::Distribution;
 use crate::model::{Identity, labels, parse_uuid};
-use crate::setup::Distribution;
-use crate::world::World;
 
-pub(super) async fn findings(
-    world: &World,
-    settings: &Settings,
-    desired: &Desired,
-    identity: &Identity,
-) -> Vec<Finding> {
+pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Identity) -> Vec<Finding> {
+    let Context { host, net, settings } = context;
     let skipped = |why: &str| vec![Finding::from_message(Verdict::Skipped, &format!("the Node was not read: {why}"))];
-    if world.may_send().is_err() {
+    if net.may_send().is_err() {
         return skipped("offline");
     }
     // What someone else wrote is to be shown as such, whatever the agent would do about it.
-    let mut options = Options { overwrite_labels: false, ..Options::new(world, settings) };
+    let mut options = Options { overwrite_labels: false, ..Options::new(context) };
     if options.kubeconfig.is_none() && !settings.sync.enabled {
-        let usual = Distribution::ALL.map(|distribution| world.root.resolve(distribution.kubeconfig()));
+        let usual = Distribution::ALL.map(|distribution| host.root.resolve(distribution.kubeconfig()));
         options.kubeconfig = usual.into_iter().find(|path| path.exists());
         if options.kubeconfig.is_none() {
             return skipped("no kubelet's kubeconfig was found; name one with --kubeconfig");

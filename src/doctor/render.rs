@@ -2,7 +2,7 @@
 
 use super::{Diagnosis, Finding, Verdict};
 use crate::cloud;
-use crate::discover::Strength;
+use crate::cloud::detect::Strength;
 use crate::model::text::{join, printable};
 use crate::model::{Facts, Report, SourceName};
 use crate::output::style::{Style, Tone};
@@ -44,8 +44,8 @@ impl Diagnosis {
     fn source_table(&self) -> Table {
         let mut table = Table::with_header(&["SOURCE", "RESULT", "TIME", "DETAIL"]);
         for report in &self.reports {
-            let result = match (report.answer(), report.fault()) {
-                (Some(_), _) if !self.believed.contains(&report.source) => (Tone::Warning, "not used"),
+            let result = match (report.answer(), report.error()) {
+                (Some(_), _) if !self.accepted.contains(&report.source) => (Tone::Warning, "not used"),
                 (Some(_), None) => (Tone::Good, "answered"),
                 (Some(_), Some(_)) => (Tone::Warning, "in part"),
                 (None, Some(_)) => (Tone::Bad, "failed"),

@@ -25,7 +25,7 @@ pub(super) fn findings(discovery: &Discovery, publish: Publish) -> Vec<Finding> 
 
 /// The API was not needed, but it will be on the day that another source fails.
 pub(super) fn idle_api(report: &Report) -> Option<Finding> {
-    match report.fault() {
+    match report.error() {
         Some(fault) => Some(Finding::new(Verdict::Problem, format!("api: {fault}"), remedy(report.source))),
         None => report.answer().map(|_| Finding::ok("the API's credentials work, though they were not needed")),
     }
@@ -33,7 +33,7 @@ pub(super) fn idle_api(report: &Report) -> Option<Finding> {
 
 fn weigh(warning: &str, discovery: &Discovery) -> Finding {
     let about = |report: &&Report| warning.split([':', ' ']).next() == Some(report.source.name());
-    let answered = |source| discovery.believed.contains(&source);
+    let answered = |source| discovery.accepted.contains(&source);
     let Some(report) = discovery.reports.iter().find(about) else {
         if !warning.starts_with(Discovery::NO_SOURCE_KNOWS) {
             return Finding::from_message(Verdict::Problem, warning);
@@ -43,12 +43,12 @@ fn weigh(warning: &str, discovery: &Discovery) -> Finding {
         return Finding::new(Verdict::Warning, warning, remedy);
     };
     match report.source {
-        source if report.fault().is_none() && !source.is_live() && source != SourceName::ConfigDrive => Finding::new(
+        source if report.error().is_none() && !source.is_live() && source != SourceName::ConfigDrive => Finding::new(
             Verdict::Warning,
             warning,
             "this is usual on a clone; to end it, remove the template's copy before taking the image",
         ),
-        _ if report.fault().is_none() => Finding::from_message(Verdict::Problem, warning),
+        _ if report.error().is_none() => Finding::from_message(Verdict::Problem, warning),
         // A cloud may offer the drive in place of the service.
         SourceName::MetadataService if report.answer().is_none() && answered(SourceName::ConfigDrive) => Finding::new(
             Verdict::Warning,
@@ -90,7 +90,7 @@ fn disagreements(discovery: &Discovery) -> impl Iterator<Item = Finding> {
             Some((*source, read(&report.answer()?.facts)?))
         };
         // In order of rank, so the first is the one in use.
-        let claims: Vec<_> = discovery.believed.iter().filter_map(said).collect();
+        let claims: Vec<_> = discovery.accepted.iter().filter_map(said).collect();
         let ((winner, value), others) = claims.split_first()?;
         let dissent = others.iter().filter(|(_, other)| other != value);
         let dissent = join(dissent.map(|(source, other)| format!("{source} says {other}")), " and ");

@@ -62,7 +62,7 @@ pub struct Desired {
     pub annotations: BTreeMap<String, String>,
     pub addresses: Vec<NodeAddress>,
     /// The live sources are down and nothing is remembered of them, so `addresses` may be short or old.
-    pub addresses_in_doubt: bool,
+    pub addresses_may_be_stale: bool,
     /// Those of this machine's interfaces that may be published.
     pub held_ips: Vec<IpAddr>,
     /// The zone is unknown, and a failing source could still give it.
@@ -83,7 +83,7 @@ impl PartialEq for Desired {
             skipped,
             annotations,
             addresses,
-            addresses_in_doubt,
+            addresses_may_be_stale,
             held_ips,
             zone_pending,
         } = self;
@@ -96,7 +96,7 @@ impl PartialEq for Desired {
             && *skipped == other.skipped
             && *annotations == other.annotations
             && *addresses == other.addresses
-            && *addresses_in_doubt == other.addresses_in_doubt
+            && *addresses_may_be_stale == other.addresses_may_be_stale
             && *held_ips == other.held_ips
             && *zone_pending == other.zone_pending
     }

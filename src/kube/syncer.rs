@@ -12,7 +12,7 @@ use super::follow::{Sight, View};
 use super::plan::{Kind, PAUSED, Plan, Write, plan};
 use super::report::{Notice, Reporter};
 use super::{Desired, Node, Options, Status};
-use crate::world::FileLock;
+use crate::host::FileLock;
 
 const LOCK_POLL: Duration = Duration::from_secs(2);
 const MAX_WAIT_AFTER_FAULT: Duration = Duration::from_secs(20);

@@ -10,7 +10,7 @@ use super::{AddressType, Field, InstanceState, Nic, NodeAddress, Resources, Sour
 
 /// How far each label may be acted on, where a Node already has one.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct LabelStanding {
+pub struct LabelCertainty {
     /// From a snapshot: it may fill a gap, but never replace a value.
     pub fill_only: BTreeSet<String>,
     /// Still wanted, but its value is not known now.
@@ -59,7 +59,7 @@ pub struct Identity {
     pub sources: BTreeMap<&'static str, SourceName>,
     pub warnings: Vec<String>,
     #[serde(skip)]
-    pub label_standing: LabelStanding,
+    pub label_certainty: LabelCertainty,
 }
 
 impl Identity {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Field, Known, LabelStanding, NodeOptions, Resolved, text::excerpt};
+use super::{Field, Known, LabelCertainty, NodeOptions, Resolved, text::excerpt};
 
 pub const CLOUD: &str = "nodemeta/cloud";
 pub const HOST_ID: &str = "nodemeta/host-id";
@@ -133,8 +133,8 @@ pub(super) fn build(
     cloud: &str,
     options: &NodeOptions,
     warnings: &mut Vec<String>,
-) -> (BTreeMap<String, String>, LabelStanding) {
-    let (mut labels, mut standing) = (BTreeMap::new(), LabelStanding::default());
+) -> (BTreeMap<String, String>, LabelCertainty) {
+    let (mut labels, mut standing) = (BTreeMap::new(), LabelCertainty::default());
     for Wanted { key, value, from_snapshot } in wanted(resolved, cloud, options) {
         if options.skip_labels.iter().any(|skipped| skipped == key) {
             continue;

@@ -19,7 +19,7 @@ pub use addresses::{AddressRules, AddressType, NodeAddress};
 pub use facts::{Facts, InstanceState, Known, Nic, Resources};
 pub use field::Field;
 pub use id::{parse_uuid, same_uuid};
-pub use identity::{Identity, LabelStanding};
+pub use identity::{Identity, LabelCertainty};
 pub use interfaces::{DefaultRoute, Interface, Interfaces, LocalAddress, Mac, is_routable};
 pub use options::{Conventions, Family, IpFamily, NodeIpSource, NodeOptions, Publish, TagLabel};
 pub use project::project;

@@ -43,7 +43,7 @@ pub fn project(
     let named = addresses::named_by_cloud(facts, local);
     let chosen = local.map(|local| Chooser { facts, named: &named, local, rules, options }.choose(current_node_ips));
     let node_ips = chosen.and_then(|chosen| or_warn(chosen, Identity::NO_NODE_IP, &mut warnings)).unwrap_or_default();
-    let (labels, label_standing) = labels::build(&resolved, conventions.cloud, options, &mut warnings);
+    let (labels, label_certainty) = labels::build(&resolved, conventions.cloud, options, &mut warnings);
 
     let by_mac = || facts.macs.items().iter().map(|mac| Nic { mac: Some(*mac), ..Nic::default() }).collect();
     let mut interfaces: Vec<Nic> = facts.nics.value().cloned().unwrap_or_else(by_mac);
@@ -74,7 +74,7 @@ pub fn project(
         labels,
         sources: BTreeMap::new(),
         warnings,
-        label_standing,
+        label_certainty,
     };
     identity.sources = sources_of_values(&identity, &resolved);
     identity

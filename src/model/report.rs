@@ -113,9 +113,9 @@ pub enum Trust {
     #[default]
     Direct,
     /// Another source's word, since it survives cloning.
-    Leftover,
+    MaybeStale,
     /// Another source's word or a local address, since a guest behind NAT can hear its outer VM's metadata.
-    Overheard,
+    Unverified,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -123,7 +123,7 @@ pub struct Answer {
     pub facts: Facts,
     pub trust: Trust,
     /// Why a part is missing.
-    pub gap: Option<Failure>,
+    pub incomplete: Option<Failure>,
 }
 
 impl From<Facts> for Answer {
@@ -153,13 +153,13 @@ impl Report {
     /// Why the source gave nothing, or not everything.
     pub fn failure(&self) -> Option<&Failure> {
         match &self.outcome {
-            Ok(answer) => answer.gap.as_ref(),
+            Ok(answer) => answer.incomplete.as_ref(),
             Err(failure) => Some(failure),
         }
     }
 
     /// A failure that is worth a warning.
-    pub fn fault(&self) -> Option<&Failure> {
+    pub fn error(&self) -> Option<&Failure> {
         self.failure().filter(|failure| !failure.is_absent())
     }
 }

@@ -10,7 +10,7 @@ pub struct Resolved {
     /// Which source won each field.
     pub sources: BTreeMap<&'static str, SourceName>,
     /// The sources that describe this instance.
-    pub believed: Vec<SourceName>,
+    pub accepted: Vec<SourceName>,
     /// Whether the id is sure enough to go into a provider ID.
     pub id_is_sure: bool,
     /// Whether a source, and not only a setting or this host, told more than the id.
@@ -57,7 +57,7 @@ pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfa
     });
     let mut resolved = Resolved::default();
     for report in &reports {
-        if let Some(fault) = report.fault() {
+        if let Some(fault) = report.error() {
             resolved.outage |= report.source.is_live();
             resolved.warnings.push(format!("{}: {fault}", report.source));
         }
@@ -75,7 +75,7 @@ pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfa
         resolved.sources.insert("instanceId", claim.source);
     }
     for Claim { source, answer } in claims {
-        resolved.believed.push(source);
+        resolved.accepted.push(source);
         resolved.described |=
             answer.facts.describe_instance() && !matches!(source, SourceName::Override | SourceName::Host);
         for field in resolved.facts.fill_from(&answer.facts) {
@@ -90,11 +90,12 @@ fn refuse_overheard(claims: &mut Vec<Claim>, local: &Interfaces, warnings: &mut 
     let attached = [SourceName::Dmi, SourceName::ConfigDrive, SourceName::Override];
     let witnesses: Vec<&str> = claims.iter().filter(|c| attached.contains(&c.source)).filter_map(|c| c.id()).collect();
     claims.retain(|claim| {
-        let Answer { facts, trust, gap } = claim.answer;
+        let Answer { facts, trust, incomplete } = claim.answer;
         let confirmed = claim.id().is_some_and(|id| witnesses.iter().any(|witness| same_uuid(witness, id)));
-        let nothing_to_check = gap.is_none() && facts.fixed_ips.items().is_empty() && facts.macs.items().is_empty();
-        let believed = *trust != Trust::Overheard || confirmed || nothing_to_check || local.belong_to(facts);
-        if !believed {
+        let nothing_to_check =
+            incomplete.is_none() && facts.fixed_ips.items().is_empty() && facts.macs.items().is_empty();
+        let accepted = *trust != Trust::Unverified || confirmed || nothing_to_check || local.belong_to(facts);
+        if !accepted {
             warnings.push(format!(
                 "{} was refused: it describes instance {}, which has none of this machine's addresses or MACs; \
                  if that is this machine, set metadata-url",
@@ -102,7 +103,7 @@ fn refuse_overheard(claims: &mut Vec<Claim>, local: &Interfaces, warnings: &mut 
                 claim.id().unwrap_or("without an id"),
             ));
         }
-        believed
+        accepted
     });
 }
 
@@ -110,7 +111,7 @@ fn refuse_overheard(claims: &mut Vec<Claim>, local: &Interfaces, warnings: &mut 
 fn keep_one_instance(claims: &mut Vec<Claim>, warnings: &mut Vec<String>) -> Result<bool, Conflict> {
     let current: Vec<(SourceName, &str)> = claims
         .iter()
-        .filter(|claim| claim.answer.trust != Trust::Leftover)
+        .filter(|claim| claim.answer.trust != Trust::MaybeStale)
         .filter_map(|claim| Some((claim.source, claim.id()?)))
         .collect();
     let said_by = |source| current.iter().copied().find(|(name, _)| *name == source);

@@ -3,19 +3,19 @@
 use std::borrow::Cow;
 
 /// Whether `c` could end a line, drive a terminal or reorder what it shows.
-pub fn is_hazard(c: char) -> bool {
+pub fn is_unprintable(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// `text` on one line, with each hazard spelled as an escape such as `\n`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hazard) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if is_hazard(c) {
+        if is_unprintable(c) {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);

@@ -1,6 +1,6 @@
 //! Shell variables.
 
-use super::KubeletFlags;
+use crate::kubelet::KubeletFlags;
 use crate::model::text::printable;
 use crate::model::{Field, Identity};
 

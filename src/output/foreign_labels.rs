@@ -7,11 +7,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::json;
-use crate::config::Settings;
-use crate::discover::state_dir;
+use crate::context::Context;
 use crate::error::Error;
+use crate::host::{read_given, replace_files};
 use crate::model::Identity;
-use crate::world::{World, read_given, replace_files};
 
 const FILE: &str = "foreign-labels.json";
 const LIMIT: u64 = 1 << 20;
@@ -24,15 +23,14 @@ pub struct ForeignLabels {
 }
 
 impl ForeignLabels {
-    pub fn load(world: &World, settings: &Settings, identity: &Identity) -> BTreeSet<String> {
-        let applies = settings.sync.enabled && !settings.sync.overwrite_labels;
-        let read =
-            || serde_json::from_slice::<Self>(&read_given(&state_dir(world, settings).join(FILE), LIMIT).ok()?).ok();
+    pub fn load(context: &Context, identity: &Identity) -> BTreeSet<String> {
+        let applies = context.settings.sync.enabled && !context.settings.sync.overwrite_labels;
+        let read = || serde_json::from_slice::<Self>(&read_given(&context.state_dir().join(FILE), LIMIT).ok()?).ok();
         applies.then(read).flatten().filter(|saved| saved.instance_id == identity.instance_id).unwrap_or_default().keys
     }
 
-    pub fn save(world: &World, settings: &Settings, identity: &Identity, keys: &BTreeSet<String>) -> Result<(), Error> {
-        let path = state_dir(world, settings).join(FILE);
+    pub fn save(context: &Context, identity: &Identity, keys: &BTreeSet<String>) -> Result<(), Error> {
+        let path = context.state_dir().join(FILE);
         if keys.is_empty() && !path.exists() {
             return Ok(());
         }

@@ -4,20 +4,20 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use crate::model::text::is_hazard;
+use crate::model::text::is_unprintable;
 
 /// Indented, with a final newline.
 pub fn json(value: &impl Serialize) -> String {
-    escape_hazards(serde_json::to_string_pretty(value).unwrap_or_default()) + "\n"
+    escape_unprintable(serde_json::to_string_pretty(value).unwrap_or_default()) + "\n"
 }
 
 pub fn json_line(value: &impl Serialize) -> String {
-    escape_hazards(serde_json::to_string(value).unwrap_or_default())
+    escape_unprintable(serde_json::to_string(value).unwrap_or_default())
 }
 
 /// JSON itself escapes only the ASCII controls. The others can stand only inside strings.
-fn escape_hazards(json: String) -> String {
-    let needs_escape = |c: char| c != '\n' && is_hazard(c);
+fn escape_unprintable(json: String) -> String {
+    let needs_escape = |c: char| c != '\n' && is_unprintable(c);
     if !json.contains(needs_escape) {
         return json;
     }

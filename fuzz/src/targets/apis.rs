@@ -1,8 +1,8 @@
 //! What each cloud's API answers, and the files beside a cloud config that hold credentials.
 
-use nodemeta::cloud::{self, Setup};
+use nodemeta::cloud::{self, CloudContext};
 use nodemeta::config::CloudConfig;
-use nodemeta::discover::Instances;
+use nodemeta::inventory::Instances;
 use testkit::{CloudStack, MockCloud, OpenStackApi, Ovirt, QingCloud, Root, SERVER1, sample_bytes};
 
 use super::{Target, samples, tagged};
@@ -69,7 +69,7 @@ async fn ask(root: &Root, (cloud, id): (&str, &str), list: bool) {
     // The timeout is shorter than the first pause, so nothing is retried.
     let settings = [&format!("provider={cloud}"), "timeout=190ms", "label-from-tag=role,pool", "host-label=true"];
     let context = node::context(root.path(), &settings).unwrap();
-    let instances = Instances::connect(context.world, context.settings, None).await.unwrap();
+    let instances = Instances::connect(context, None).await.unwrap();
     if list {
         instances.list(None, true).await.iter().flatten().for_each(oracle::check);
     } else if let Ok(identity) = instances.get(id).await {
@@ -81,8 +81,7 @@ async fn ask(root: &Root, (cloud, id): (&str, &str), list: bool) {
 fn read_credentials(root: &Root, path: &str, bytes: &[u8]) {
     root.write(path, bytes);
     let context = node::context(root.path(), &["offline=true"]).unwrap();
-    let setup =
-        Setup { world: context.world, settings: context.settings, config: CloudConfig::default(), is_query: true };
-    cloud::ALL.iter().for_each(|cloud| drop((cloud.api)(&setup)));
+    let context = CloudContext::new(&context, CloudConfig::default(), true);
+    cloud::ALL.iter().for_each(|cloud| drop((cloud.api)(&context)));
     root.remove(path);
 }

@@ -1,8 +1,7 @@
 //! `capture.json`, which also lets the fuzzer make up every other read: interfaces, leases and replies.
 
-use std::sync::Arc;
-
-use nodemeta::world::{Capture, Tape, World};
+use nodemeta::context::Context;
+use nodemeta::host::{Capture, Host, Recorder};
 use serde_json::{Value, json};
 use testkit::{ID, Mock, Root, SERVER1, cloudstack_router, nova_drive, nova_metadata};
 
@@ -26,9 +25,9 @@ fn seeds() -> Vec<Vec<u8>> {
 
 fn record(root: &Root, url: &str) -> Value {
     let mut context = node::context(root.path(), &[&format!("metadata-url={url}"), "timeout=5s"]).unwrap();
-    context.world = Arc::new(World::new(context.world.root.clone(), Tape::recording(), false));
+    context = Context::new(Host::new(context.host.root.clone(), Recorder::recording()), context.settings);
     node::runtime().block_on(node::discover(&context)).unwrap();
-    let mut capture = serde_json::to_value(context.world.tape.to_capture(Default::default())).unwrap();
+    let mut capture = serde_json::to_value(context.host.recorder.to_capture(Default::default())).unwrap();
     capture["settings"] =
         json!({"metadata-url": [url], "node-ip-from": ["eth0,192.0.2.0/24"], "ip-family": ["ipv4,ipv6"]});
     capture["reads"]["interfaces"] = json!({"got": {

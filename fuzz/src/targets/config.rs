@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use nodemeta::cloud::{self, Setup};
+use nodemeta::cloud::{self, CloudContext};
 use nodemeta::config::catalog::SETTINGS;
 use nodemeta::config::{CloudConfig, Layer, Settings, parse_duration, settings_file};
+use nodemeta::context::Context;
+use nodemeta::host::{Host, Recorder, Root};
 use nodemeta::model::{Conventions, Facts, Known, ProviderIdFormat, Resolved, project, same_uuid};
-use nodemeta::world::{Root, Tape, World};
 use testkit::ID;
 
 use super::{Target, samples, tagged};
@@ -37,15 +38,12 @@ fn run(input: &[u8]) {
 fn cloud_config(bytes: &[u8]) {
     let Ok(config) = CloudConfig::parse("cloud.conf", bytes) else { return };
     config.warnings();
-    let setup = Setup {
-        world: Arc::new(World::new(Root::new(std::env::temp_dir()), Tape::Off, true)),
-        settings: Arc::new(Settings::from_layer(&Layer::default(), &[]).unwrap()),
-        config,
-        is_query: false,
-    };
+    let host = Host::new(Root::new(std::env::temp_dir()), Recorder::Off);
+    let settings = Settings { offline: true, ..Settings::from_layer(&Layer::default(), &[]).unwrap() };
+    let context = CloudContext::new(&Context::new(host, Arc::new(settings)), config, false);
     for cloud in cloud::ALL {
-        (cloud.configure)(&setup).ok();
-        (cloud.api)(&setup).ok();
+        (cloud.configure)(&context).ok();
+        (cloud.api)(&context).ok();
     }
 }
 

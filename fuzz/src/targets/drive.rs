@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 
-use nodemeta::world::drive::read_image;
+use nodemeta::host::drive::read_image;
 
 use super::Target;
 

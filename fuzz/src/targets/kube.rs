@@ -109,7 +109,7 @@ fn check_plan(node: &Node, options: &Options) {
         skipped: Default::default(),
         annotations: Default::default(),
         addresses: Vec::new(),
-        addresses_in_doubt: Default::default(),
+        addresses_may_be_stale: Default::default(),
         held_ips: Default::default(),
         zone_pending: false,
     };

@@ -6,9 +6,9 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::Host;
 use crate::model::Interfaces;
-use crate::world::World;
-use crate::world::dhcp::parse_ack;
+use crate::net::dhcp::parse_ack;
 
 const LIMIT: u64 = 1 << 20;
 const MOST_CANDIDATES: usize = 16;
@@ -39,12 +39,12 @@ const FOLDERS: [(&str, Wanted); 9] = [
 ];
 
 /// The likeliest first: that of the default route's interface, then of other held addresses, then stale ones.
-pub(super) fn servers(world: &World, local: &Interfaces) -> Vec<Ipv4Addr> {
+pub(super) fn servers(host: &Host, local: &Interfaces) -> Vec<Ipv4Addr> {
     let mut leases = Vec::new();
     for (folder, wanted) in FOLDERS {
-        let files = world.folder(folder, wanted).into_iter();
+        let files = host.folder(folder, wanted).into_iter();
         let in_files =
-            files.filter_map(|name| world.file(&format!("{folder}/{name}"), LIMIT, |bytes| Ok(parse(bytes))).ok());
+            files.filter_map(|name| host.file(&format!("{folder}/{name}"), LIMIT, |bytes| Ok(parse(bytes))).ok());
         leases.extend(in_files.flatten());
     }
     let links = local.by_preference();

@@ -9,17 +9,17 @@ use super::type_is_offering_name;
 use crate::cloud::common::cloud_init::{self, CONFIG_DRIVE, Reader};
 use crate::cloud::common::document::{Lookup, Shape, folder};
 use crate::cloud::common::drive_source;
-use crate::cloud::{Setup, Source};
+use crate::cloud::{CloudContext, Source};
 use crate::model::{Facts, Failure, parse_uuid};
 
 const FOLDER: &str = "cloudstack/metadata/";
 /// The rest of the drive looks like Nova's.
 pub const DRIVE_MARKS: [&str; 2] = ["cloudstack/metadata/instance-id.txt", "cloudstack/metadata/vm-id.txt"];
 
-pub fn drive(setup: &Setup) -> Arc<dyn Source> {
-    let with_type = !type_is_offering_name(setup);
+pub fn drive(context: &CloudContext) -> Arc<dyn Source> {
+    let with_type = !type_is_offering_name(context);
     drive_source::source(
-        setup,
+        context,
         KEYS.iter().map(|key| (format!("{FOLDER}{key}.txt"), Shape::Text)).collect(),
         move |files| {
             if !DRIVE_MARKS.iter().any(|path| files.contains_key(*path)) {
@@ -30,11 +30,11 @@ pub fn drive(setup: &Setup) -> Arc<dyn Source> {
     )
 }
 
-pub fn cloud_init(setup: &Setup) -> Arc<dyn Source> {
-    let with_type = !type_is_offering_name(setup);
+pub fn cloud_init(context: &CloudContext) -> Arc<dyn Source> {
+    let with_type = !type_is_offering_name(context);
     let keep = &[("ds.meta_data", KEYS), ("ds.meta_data", &["launch_index"] as &[&str])];
     Reader { keep, id_from: &["cloudstack", CONFIG_DRIVE], parse_id: parse_uuid }
-        .source(setup, move |data| from_instance_data(data, with_type))
+        .source(context, move |data| from_instance_data(data, with_type))
 }
 
 fn from_instance_data(data: &Value, with_type: bool) -> Result<Facts, Failure> {

@@ -7,7 +7,7 @@ mod metadata;
 mod router;
 
 use super::common::{dmi, last_part};
-use super::{Cloud, ConfigFile, Marks, Provider, Setup};
+use super::{Cloud, CloudContext, ConfigFile, Marks, Provider};
 use crate::config::{ApiMode, ConfigError};
 use crate::model::text::excerpt;
 use crate::model::{Conventions, Facts, Known, parse_uuid};
@@ -40,21 +40,21 @@ fn is_product(product: &str) -> bool {
 }
 
 /// An offering has a display text, which the router gives, and a name. A label must never switch between them.
-fn type_is_offering_name(setup: &Setup) -> bool {
-    setup.is_query || setup.settings.api == ApiMode::Always
+fn type_is_offering_name(context: &CloudContext) -> bool {
+    context.is_query || context.settings.api == ApiMode::Always
 }
 
-fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
+fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
     Ok(Provider {
         sources: vec![
-            dmi::source(&setup.world, is_product),
-            local::cloud_init(setup),
-            local::drive(setup),
-            router::source(setup),
+            dmi::source(&context.host, is_product),
+            local::cloud_init(context),
+            local::drive(context),
+            router::source(context),
         ],
         overrides: Facts {
-            zone: Known::text(setup.config.string(ZONE)?),
-            region: Known::text(setup.config.string(REGION)?),
+            zone: Known::text(context.config.string(ZONE)?),
+            region: Known::text(context.config.string(REGION)?),
             ..Facts::default()
         },
         conventions: Conventions {
@@ -62,7 +62,7 @@ fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
             provider_id_format: "cloudstack:///{id}",
             region_is_zone: true,
             cloud_init_is_fresh: true,
-            type_spelling: Some(if type_is_offering_name(setup) { "name" } else { "display-text" }),
+            type_spelling: Some(if type_is_offering_name(context) { "name" } else { "display-text" }),
             ..Conventions::default()
         },
         warnings: Vec::new(),

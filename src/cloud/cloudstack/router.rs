@@ -12,11 +12,12 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{leases, metadata, type_is_offering_name};
 use crate::cloud::common::document::{Lookup, Shape, folder};
-use crate::cloud::common::leaves::{self, Leaf, LeafReader, Role};
-use crate::cloud::{Setup, Source, Visit};
+use crate::cloud::common::service_reader::{self, Entry, Role, ServiceReader};
+use crate::cloud::{Attempt, CloudContext, Source};
+use crate::host::lock;
 use crate::model::text::join;
 use crate::model::{Answer, Failure, Interfaces, SourceName, parse_uuid};
-use crate::world::{Service, lock};
+use crate::net::Service;
 
 /// How long one wave of the search has before the next joins it.
 const WAVE: Duration = Duration::from_millis(200);
@@ -24,51 +25,51 @@ const WAVE: Duration = Duration::from_millis(200);
 const CONNECT_LIMIT: Duration = Duration::from_millis(1200);
 const DNS_LIMIT: Duration = Duration::from_secs(2);
 
-const fn leaf(path: &'static str, role: Role) -> Leaf {
-    Leaf { path, shape: Shape::Text, role }
+const fn entry(path: &'static str, role: Role) -> Entry {
+    Entry { path, shape: Shape::Text, role }
 }
 
-const LEAVES: [Leaf; 6] = [
-    leaf("latest/meta-data/instance-id", Role::Identifies),
-    leaf("latest/meta-data/service-offering", Role::Changes),
-    leaf("latest/meta-data/availability-zone", Role::Changes),
-    leaf("latest/meta-data/vm-id", Role::Stays),
-    leaf("latest/meta-data/local-hostname", Role::Stays),
-    leaf("latest/meta-data/local-ipv4", Role::Stays),
+const ENTRIES: [Entry; 6] = [
+    entry("latest/meta-data/instance-id", Role::Identifies),
+    entry("latest/meta-data/service-offering", Role::Changes),
+    entry("latest/meta-data/availability-zone", Role::Changes),
+    entry("latest/meta-data/vm-id", Role::Stays),
+    entry("latest/meta-data/local-hostname", Role::Stays),
+    entry("latest/meta-data/local-ipv4", Role::Stays),
 ];
-const HOST_LEAF: Leaf = leaf("latest/meta-data/hypervisor-host-name", Role::Changes);
+const HOST_ENTRY: Entry = entry("latest/meta-data/hypervisor-host-name", Role::Changes);
 
-pub fn source(setup: &Setup) -> Arc<dyn Source> {
-    let named = setup.settings.metadata_url.clone().map(|url| Arc::new(Candidate::new(setup, url.into())));
-    Arc::new(Router { setup: setup.clone(), found: Mutex::new(named), tried: Mutex::default() })
+pub fn source(context: &CloudContext) -> Arc<dyn Source> {
+    let named = context.settings.metadata_url.clone().map(|url| Arc::new(Candidate::new(context, url.into())));
+    Arc::new(Router { context: context.clone(), found: Mutex::new(named), tried: Mutex::default() })
 }
 
 struct Candidate {
     service: Service,
-    reader: LeafReader,
+    reader: ServiceReader,
 }
 
 impl Candidate {
-    fn new(setup: &Setup, service: Service) -> Self {
+    fn new(context: &CloudContext, service: Service) -> Self {
         Self {
             service,
-            reader: LeafReader::new(
-                LEAVES.into_iter().chain(setup.settings.node.host_label.then_some(HOST_LEAF)).collect(),
+            reader: ServiceReader::new(
+                ENTRIES.into_iter().chain(context.settings.node.host_label.then_some(HOST_ENTRY)).collect(),
             ),
         }
     }
 
-    async fn ask(&self, setup: &Setup, visit: &Visit) -> Result<Answer, Failure> {
-        let gap = self.reader.fetch(setup, &self.service, visit).await?;
-        self.answer(setup, gap.clone()).map_err(|why| {
-            gap.unwrap_or_else(|| {
+    async fn ask(&self, context: &CloudContext, attempt: &Attempt) -> Result<Answer, Failure> {
+        let incomplete = self.reader.fetch(context, &self.service, attempt).await?;
+        self.answer(context, incomplete.clone()).map_err(|why| {
+            incomplete.unwrap_or_else(|| {
                 self.reader.forget();
                 Failure::retry(format!("{} does not answer as a virtual router does: {why}", self.service.base))
             })
         })
     }
 
-    fn answer(&self, setup: &Setup, gap: Option<Failure>) -> Result<Answer, &'static str> {
+    fn answer(&self, context: &CloudContext, incomplete: Option<Failure>) -> Result<Answer, &'static str> {
         let keys = folder(&self.reader.documents().unwrap_or_default(), "latest/meta-data/", "");
         let (Some(instance_id), Some(vm_id)) = (keys.text("instance-id"), keys.text("vm-id")) else {
             return Err("it has no vm-id");
@@ -79,12 +80,16 @@ impl Candidate {
         } else if ["availability-zone", "local-ipv4"].iter().any(|key| keys.text(key) == Some(vm_id)) {
             return Err("it gives the same text for every key");
         }
-        Ok(Answer { facts: metadata::facts(&keys, !type_is_offering_name(setup))?, trust: leaves::trust(setup), gap })
+        Ok(Answer {
+            facts: metadata::facts(&keys, !type_is_offering_name(context))?,
+            trust: service_reader::trust(context),
+            incomplete,
+        })
     }
 }
 
 struct Router {
-    setup: Setup,
+    context: CloudContext,
     found: Mutex<Option<Arc<Candidate>>>,
     /// Kept between attempts, so that none is asked twice for what it has answered.
     tried: Mutex<BTreeMap<Ipv4Addr, Arc<Candidate>>>,
@@ -112,8 +117,8 @@ fn only_ipv4(addresses: impl IntoIterator<Item = IpAddr>) -> Vec<Ipv4Addr> {
 impl Router {
     /// The likeliest lease; then the other leases, the DNS name and DHCP; last the gateways.
     fn waves<'a>(&'a self, local: &'a Interfaces) -> [Vec<Task<'a>>; 3] {
-        let world = &*self.setup.world;
-        let leased = leases::servers(world, local);
+        let CloudContext { host, net, .. } = &self.context;
+        let leased = leases::servers(host, local);
         let gateways = |on: Option<&str>| {
             only_ipv4(
                 local
@@ -126,7 +131,7 @@ impl Router {
 
         let mut second = vec![suggest(&leased)];
         second.push(Box::pin(async move {
-            let found = timeout(DNS_LIMIT, world.resolve_name("data-server.")).await;
+            let found = timeout(DNS_LIMIT, net.resolve_name("data-server.")).await;
             Event::Suggested(
                 found
                     .unwrap_or_else(|_| Err(Failure::Unreachable("the name data-server. does not resolve".into())))
@@ -136,28 +141,28 @@ impl Router {
         for link in local.uplinks() {
             let likely = gateways(Some(&link.name));
             second.push(Box::pin(async move {
-                Event::Suggested(world.dhcp_server(link, &likely).await.map(|server| vec![server]))
+                Event::Suggested(net.dhcp_server(link, &likely).await.map(|server| vec![server]))
             }));
         }
         [vec![suggest(&leased[..leased.len().min(1)])], second, vec![suggest(&gateways(None))]]
     }
 
-    fn ask<'a>(&'a self, address: Ipv4Addr, visit: &'a Visit) -> Task<'a> {
+    fn ask<'a>(&'a self, address: Ipv4Addr, attempt: &'a Attempt) -> Task<'a> {
         let new = || {
             Arc::new(Candidate::new(
-                &self.setup,
+                &self.context,
                 Service { connect_limit: Some(CONNECT_LIMIT), ..Service::at(address) },
             ))
         };
         let candidate = lock(&self.tried).entry(address).or_insert_with(new).clone();
         Box::pin(async move {
-            let result = candidate.ask(&self.setup, visit).await;
+            let result = candidate.ask(&self.context, attempt).await;
             Event::Asked(candidate, Box::new(result))
         })
     }
 
-    async fn search(&self, visit: &Visit) -> Result<Answer, Failure> {
-        let local = self.setup.world.interfaces()?;
+    async fn search(&self, attempt: &Attempt) -> Result<Answer, Failure> {
+        let local = self.context.host.interfaces()?;
         let mut waves = self.waves(&local).into_iter();
         let (mut running, mut asked, mut failures, mut partial) =
             (FuturesUnordered::new(), Vec::new(), Vec::new(), None);
@@ -180,14 +185,16 @@ impl Router {
                     {
                         if !asked.contains(&address) {
                             asked.push(address);
-                            running.push(self.ask(address, visit));
+                            running.push(self.ask(address, attempt));
                         }
                     }
                 }
                 Some(Event::Asked(candidate, result)) => match *result {
                     Err(failure) => failures.push(failure),
                     // Another VM's router, heard through NAT, must not end the search for our own.
-                    Ok(answer) if answer.gap.is_some() || !self.setup.world.interfaces()?.belong_to(&answer.facts) => {
+                    Ok(answer)
+                        if answer.incomplete.is_some() || !self.context.host.interfaces()?.belong_to(&answer.facts) =>
+                    {
                         partial = partial.or(Some(answer))
                     }
                     Ok(answer) => {
@@ -217,22 +224,22 @@ impl Source for Router {
         SourceName::MetadataService
     }
 
-    async fn read(&self, visit: &Visit) -> Result<Answer, Failure> {
-        self.setup.world.may_read_network()?;
-        let Some(router) = lock(&self.found).clone() else { return self.search(visit).await };
-        let result = router.ask(&self.setup, visit).await;
-        if result.is_err() && self.setup.settings.metadata_url.is_none() {
+    async fn read(&self, attempt: &Attempt) -> Result<Answer, Failure> {
+        self.context.net.may_read_network()?;
+        let Some(router) = lock(&self.found).clone() else { return self.search(attempt).await };
+        let result = router.ask(&self.context, attempt).await;
+        if result.is_err() && self.context.settings.metadata_url.is_none() {
             // A router that was replaced may have another address.
             *lock(&self.found) = None;
         }
         result
     }
 
-    fn so_far(&self, visit: &Visit) -> Option<Answer> {
+    fn so_far(&self, attempt: &Attempt) -> Option<Answer> {
         let candidates: Vec<_> = lock(&self.found).iter().chain(lock(&self.tried).values()).cloned().collect();
         candidates
             .iter()
-            .filter(|candidate| candidate.reader.is_from(visit))
-            .find_map(|candidate| candidate.answer(&self.setup, Some(Failure::silent())).ok())
+            .filter(|candidate| candidate.reader.is_from(attempt))
+            .find_map(|candidate| candidate.answer(&self.context, Some(Failure::silent())).ok())
     }
 }

@@ -12,7 +12,7 @@ use url::Url;
 use crate::config::{CloudConfig, ConfigError};
 use crate::model::Failure;
 use crate::model::text::join;
-use crate::world::Reply;
+use crate::net::Reply;
 
 pub const USUAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::document::{Lookup, keep, parse_object};
 use super::instant_source;
-use crate::cloud::{Setup, Source};
+use crate::cloud::{CloudContext, Source};
+use crate::host::Host;
 use crate::model::{Answer, Facts, Failure, Known, SourceName, Trust};
-use crate::world::World;
 
 pub const INSTANCE_DATA: &str = "/run/cloud-init/instance-data.json";
 /// Old versions put the user data in there.
@@ -16,7 +16,7 @@ pub const LIMIT: u64 = 4 << 20;
 pub const DATASOURCE_FILE: &str = "/var/lib/cloud/instance/datasource";
 pub const CONFIG_DRIVE: &str = "configdrive";
 const ID_FILES: [(&str, Trust); 2] =
-    [("/run/cloud-init/.instance-id", Trust::Direct), ("/var/lib/cloud/data/instance-id", Trust::Leftover)];
+    [("/run/cloud-init/.instance-id", Trust::Direct), ("/var/lib/cloud/data/instance-id", Trust::MaybeStale)];
 const ALWAYS_KEPT: [&str; 6] = [
     "v1.platform",
     "v1.cloud_name",
@@ -33,8 +33,8 @@ pub fn datasource(data: &Value) -> String {
 }
 
 /// The datasource of cloud-init's last run, in any boot, in lower case.
-pub fn last_datasource(world: &World) -> Option<String> {
-    let text = world.text(DATASOURCE_FILE).ok()?;
+pub fn last_datasource(host: &Host) -> Option<String> {
+    let text = host.text(DATASOURCE_FILE).ok()?;
     let class = text.split(':').next()?.strip_prefix("DataSource")?;
     Some(class.trim_end_matches("Local").trim_end_matches("Net").to_ascii_lowercase())
 }
@@ -53,8 +53,8 @@ pub struct Reader {
 
 impl Reader {
     /// For a cloud on which cloud-init's id and zone mean nothing.
-    pub fn hostname_only(setup: &Setup) -> Arc<dyn Source> {
-        Self { keep: &[], id_from: &[], parse_id: |_| None }.source(setup, |data| {
+    pub fn hostname_only(context: &CloudContext) -> Arc<dyn Source> {
+        Self { keep: &[], id_from: &[], parse_id: |_| None }.source(context, |data| {
             let hostname = data.text("ds.meta_data.hostname").or(data.text("ds.meta_data.local_hostname"));
             let believable = [CONFIG_DRIVE, "nocloud"].contains(&datasource(data).as_str());
             believable
@@ -65,10 +65,10 @@ impl Reader {
 
     pub fn source(
         self,
-        setup: &Setup,
+        context: &CloudContext,
         interpret: impl Fn(&Value) -> Result<Facts, Failure> + Send + Sync + 'static,
     ) -> Arc<dyn Source> {
-        let (world, tags) = (setup.world.clone(), setup.settings.node.wanted_tags());
+        let (host, tags) = (context.host.clone(), context.settings.node.wanted_tags());
         let own: Vec<String> = self
             .keep
             .iter()
@@ -76,23 +76,24 @@ impl Reader {
             .collect();
         instant_source(SourceName::CloudInit, move || {
             let paths: Vec<&str> = own.iter().map(String::as_str).chain(ALWAYS_KEPT).collect();
-            match world.file(INSTANCE_DATA, LIMIT, |bytes| Ok(keep(&parse_object(bytes)?, &paths, &tags))) {
+            match host.file(INSTANCE_DATA, LIMIT, |bytes| Ok(keep(&parse_object(bytes)?, &paths, &tags))) {
                 Ok(data) => interpret(&data).map(Answer::from),
-                Err(failure) => match self.id_from_files(&world) {
-                    Some(answer) => Ok(Answer { gap: Some(failure).filter(|failure| !failure.is_absent()), ..answer }),
+                Err(failure) => match self.id_from_files(&host) {
+                    Some(answer) => {
+                        Ok(Answer { incomplete: Some(failure).filter(|failure| !failure.is_absent()), ..answer })
+                    }
                     None => Err(failure),
                 },
             }
         })
     }
 
-    fn id_from_files(&self, world: &World) -> Option<Answer> {
-        if self.id_from.is_empty() || last_datasource(world).is_some_and(|name| !self.id_from.contains(&name.as_str()))
-        {
+    fn id_from_files(&self, host: &Host) -> Option<Answer> {
+        if self.id_from.is_empty() || last_datasource(host).is_some_and(|name| !self.id_from.contains(&name.as_str())) {
             return None;
         }
         ID_FILES.into_iter().find_map(|(path, trust)| {
-            Some(Answer { facts: Facts::with_id((self.parse_id)(&world.text(path).ok()?)?), trust, gap: None })
+            Some(Answer { facts: Facts::with_id((self.parse_id)(&host.text(path).ok()?)?), trust, incomplete: None })
         })
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::instant_source;
 use crate::cloud::Source;
+use crate::host::Host;
 use crate::model::text::excerpt;
 use crate::model::{Facts, Failure, SourceName, parse_uuid};
-use crate::world::World;
 
 const FOLDER: &str = "/sys/class/dmi/id";
 
@@ -20,8 +20,8 @@ pub struct Dmi {
 }
 
 impl Dmi {
-    pub fn read(world: &World) -> Self {
-        let text = |name| world.text(&format!("{FOLDER}/{name}")).unwrap_or_default();
+    pub fn read(host: &Host) -> Self {
+        let text = |name| host.text(&format!("{FOLDER}/{name}")).unwrap_or_default();
         Self {
             vendor: text("sys_vendor"),
             product: text("product_name"),
@@ -37,22 +37,22 @@ pub fn mark(what: &str, value: &str, known: &[&str]) -> Option<String> {
 }
 
 /// This machine's own UUID, which only root may read.
-pub fn machine_uuid(world: &World) -> Result<String, Failure> {
+pub fn machine_uuid(host: &Host) -> Result<String, Failure> {
     let path = format!("{FOLDER}/product_uuid");
-    let text = world.text(&path)?;
+    let text = host.text(&path)?;
     parse_uuid(&text)
         .ok_or_else(|| Failure::Fatal(format!("{path} holds \"{}\", which is no machine's UUID", excerpt(&text))))
 }
 
 /// The firmware's UUID as the instance id, if `is_instance_id` accepts the product name.
-pub fn source(world: &Arc<World>, is_instance_id: impl Fn(&str) -> bool + Send + Sync + 'static) -> Arc<dyn Source> {
-    let world = world.clone();
+pub fn source(host: &Arc<Host>, is_instance_id: impl Fn(&str) -> bool + Send + Sync + 'static) -> Arc<dyn Source> {
+    let host = host.clone();
     instant_source(SourceName::Dmi, move || {
-        if !is_instance_id(&world.text(&format!("{FOLDER}/product_name")).unwrap_or_default()) {
+        if !is_instance_id(&host.text(&format!("{FOLDER}/product_name")).unwrap_or_default()) {
             return Err(Failure::Absent(
                 "the product name is not this cloud's, so the firmware's UUID may not be the instance id".into(),
             ));
         }
-        Ok(Facts::with_id(machine_uuid(&world)?).into())
+        Ok(Facts::with_id(machine_uuid(&host)?).into())
     })
 }

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value};
 
-use crate::world::json_size;
+use crate::host::json_size;
 
 const JSON_LIMIT: u64 = 1 << 20;
 const TEXT_LIMIT: u64 = 4 << 10;
@@ -30,7 +30,7 @@ impl Shape {
         if matches!(self, Self::Text) { TEXT_LIMIT } else { JSON_LIMIT }
     }
 
-    pub fn digest(self, bytes: &[u8], wanted_tags: &[String]) -> Result<Value, String> {
+    pub fn extract(self, bytes: &[u8], wanted_tags: &[String]) -> Result<Value, String> {
         match self {
             Self::Json(paths) => Ok(keep(&parse_object(bytes)?, paths, wanted_tags)),
             Self::Text => match std::str::from_utf8(bytes).map(str::trim) {
@@ -149,8 +149,8 @@ mod tests {
     #[test]
     fn an_error_page_is_no_value() {
         for body in ["<html>503</html>", "{\"error\": 1}", "404 Not Found\n\nsorry"] {
-            assert!(Shape::Text.digest(body.as_bytes(), &[]).is_err(), "{body}");
+            assert!(Shape::Text.extract(body.as_bytes(), &[]).is_err(), "{body}");
         }
-        assert_eq!(Shape::Text.digest(b"Big Memory (8 GB)\n", &[]), Ok("Big Memory (8 GB)".into()));
+        assert_eq!(Shape::Text.extract(b"Big Memory (8 GB)\n", &[]), Ok("Big Memory (8 GB)".into()));
     }
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::document::{Documents, Shape, parse_object};
-use crate::cloud::{Setup, Source, Visit};
+use crate::cloud::{Attempt, CloudContext, Source};
+use crate::host::drive::Drive;
 use crate::model::{Answer, Facts, Failure, SourceName, Trust};
-use crate::world::drive::Drive;
 
 /// Every cloud that writes a drive puts this file on it.
 pub const META_DATA: &str = "openstack/latest/meta_data.json";
@@ -22,15 +22,15 @@ pub fn meta_data(drive: &Drive) -> Value {
 type Interpret = dyn Fn(&Documents) -> Result<Facts, Failure> + Send + Sync;
 
 pub fn source(
-    setup: &Setup,
+    context: &CloudContext,
     files: Vec<(String, Shape)>,
     interpret: impl Fn(&Documents) -> Result<Facts, Failure> + Send + Sync + 'static,
 ) -> Arc<dyn Source> {
-    Arc::new(DriveSource { setup: setup.clone(), files, interpret: Box::new(interpret) })
+    Arc::new(DriveSource { context: context.clone(), files, interpret: Box::new(interpret) })
 }
 
 struct DriveSource {
-    setup: Setup,
+    context: CloudContext,
     files: Vec<(String, Shape)>,
     interpret: Box<Interpret>,
 }
@@ -43,13 +43,13 @@ struct Kept {
 }
 
 impl DriveSource {
-    fn digest(&self, drive: &Drive) -> Result<Kept, Failure> {
-        let (mut files, tags) = (Documents::new(), self.setup.settings.node.wanted_tags());
+    fn extract(&self, drive: &Drive) -> Result<Kept, Failure> {
+        let (mut files, tags) = (Documents::new(), self.context.settings.node.wanted_tags());
         for (path, shape) in &self.files {
             let Some(bytes) = drive.file(path) else { continue };
             files.insert(
                 path.clone(),
-                shape.digest(bytes, &tags).map_err(|why| Failure::Fatal(format!("{path}: {why}")))?,
+                shape.extract(bytes, &tags).map_err(|why| Failure::Fatal(format!("{path}: {why}")))?,
             );
         }
         Ok(Kept { files, is_copy: drive.is_copy })
@@ -62,14 +62,14 @@ impl Source for DriveSource {
         SourceName::ConfigDrive
     }
 
-    async fn read(&self, _: &Visit) -> Result<Answer, Failure> {
+    async fn read(&self, _: &Attempt) -> Result<Answer, Failure> {
         let paths: Vec<&str> = self.files.iter().map(|(path, _)| path.as_str()).collect();
-        let given = self.setup.settings.config_drive.as_deref();
-        let kept = self.setup.world.config_drive("files", given, &paths, |drive| self.digest(drive)).await?;
+        let given = self.context.settings.config_drive.as_deref();
+        let kept = self.context.host.config_drive("files", given, &paths, |drive| self.extract(drive)).await?;
         Ok(Answer {
             facts: (self.interpret)(&kept.files)?,
-            trust: if kept.is_copy { Trust::Leftover } else { Trust::Direct },
-            gap: None,
+            trust: if kept.is_copy { Trust::MaybeStale } else { Trust::Direct },
+            incomplete: None,
         })
     }
 }

@@ -5,13 +5,13 @@ pub mod cloud_init;
 pub mod dmi;
 pub mod document;
 pub mod drive_source;
-pub mod leaves;
+pub mod service_reader;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Source, Visit};
+use super::{Attempt, Source};
 use crate::model::{Answer, Failure, SourceName};
 
 /// A source that only reads small local files, and so never waits.
@@ -33,7 +33,7 @@ impl Source for Instant {
         self.name
     }
 
-    async fn read(&self, _: &Visit) -> Result<Answer, Failure> {
+    async fn read(&self, _: &Attempt) -> Result<Answer, Failure> {
         (self.read)()
     }
 }

@@ -8,27 +8,27 @@ use super::metadata::{self, EC2_FIELDS, META_FIELDS, NETWORK_DATA, NETWORK_FIELD
 use crate::cloud::common::cloud_init::{self, CONFIG_DRIVE, Reader};
 use crate::cloud::common::document::{Lookup, Shape, document};
 use crate::cloud::common::drive_source::{self, META_DATA};
-use crate::cloud::{Setup, Source};
+use crate::cloud::{CloudContext, Source};
 use crate::model::{Facts, Failure, Known, parse_uuid};
 
 pub const EC2_TREE: &str = "ec2/latest/meta-data.json";
 
-pub fn drive(setup: &Setup) -> Arc<dyn Source> {
+pub fn drive(context: &CloudContext) -> Arc<dyn Source> {
     let files = [(META_DATA, META_FIELDS), (NETWORK_DATA, NETWORK_FIELDS), (EC2_TREE, EC2_FIELDS)];
-    drive_source::source(setup, files.map(|(path, fields)| (path.to_owned(), Shape::Json(fields))).into(), |files| {
+    drive_source::source(context, files.map(|(path, fields)| (path.to_owned(), Shape::Json(fields))).into(), |files| {
         metadata::facts(document(files, META_DATA), document(files, NETWORK_DATA), document(files, EC2_TREE))
             .map_err(|why| Failure::Fatal(why.into()))
     })
 }
 
-pub fn cloud_init(setup: &Setup) -> Arc<dyn Source> {
+pub fn cloud_init(context: &CloudContext) -> Arc<dyn Source> {
     let keep = &[
         ("ds.meta_data", META_FIELDS),
         ("ds.meta_data", EC2_FIELDS),
         ("ds.ec2_metadata", EC2_FIELDS),
         ("ds.network_json", NETWORK_FIELDS),
     ];
-    Reader { keep, id_from: &["openstack", CONFIG_DRIVE], parse_id: parse_uuid }.source(setup, from_instance_data)
+    Reader { keep, id_from: &["openstack", CONFIG_DRIVE], parse_id: parse_uuid }.source(context, from_instance_data)
 }
 
 fn from_instance_data(data: &Value) -> Result<Facts, Failure> {

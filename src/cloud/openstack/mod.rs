@@ -9,7 +9,7 @@ mod service;
 use super::common::dmi::{self, mark};
 use super::common::drive_source::{META_DATA, meta_data};
 use super::common::last_part;
-use super::{Cloud, ConfigFile, Marks, Provider, Setup};
+use super::{Cloud, CloudContext, ConfigFile, Marks, Provider};
 use crate::config::ConfigError;
 use crate::model::{Conventions, Facts, Failure, Known, parse_uuid};
 
@@ -44,22 +44,23 @@ pub static CLOUD: Cloud = Cloud {
     credentials: "[Global] in the cloud config, OS_* variables or clouds.yaml",
 };
 
-fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
-    let mut config = config::Config::read(&setup.config)?;
-    if config.region.is_none() && setup.settings.region.is_none() {
-        match api::region_beside_credentials(setup) {
+fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
+    let mut config = config::Config::read(&context.config)?;
+    if config.region.is_none() && context.settings.region.is_none() {
+        match api::region_beside_credentials(context) {
             Ok(region) => config.region = region,
             Err(Failure::Absent(_)) => {}
             // Local sources may well suffice, so broken credentials do not end the run.
             Err(failure) => config.warnings.push(format!("the region is not known: {failure}")),
         }
     }
-    let mut sources = vec![dmi::source(&setup.world, |product| PRODUCTS.contains(&product)), local::cloud_init(setup)];
-    if config.use_drive || setup.settings.config_drive.is_some() {
-        sources.push(local::drive(setup));
+    let mut sources =
+        vec![dmi::source(&context.host, |product| PRODUCTS.contains(&product)), local::cloud_init(context)];
+    if config.use_drive || context.settings.config_drive.is_some() {
+        sources.push(local::drive(context));
     }
-    if config.use_service || setup.settings.metadata_url.is_some() {
-        sources.push(service::source(setup));
+    if config.use_service || context.settings.metadata_url.is_some() {
+        sources.push(service::source(context));
     }
     Ok(Provider {
         sources,

@@ -8,52 +8,52 @@ use async_trait::async_trait;
 use super::metadata::{self, META_FIELDS, NETWORK_DATA, NETWORK_FIELDS};
 use crate::cloud::common::document::{Shape, document, folder};
 use crate::cloud::common::drive_source::META_DATA;
-use crate::cloud::common::leaves::{self, Leaf, LeafReader, Role};
-use crate::cloud::{Setup, Source, Visit};
+use crate::cloud::common::service_reader::{self, Entry, Role, ServiceReader};
+use crate::cloud::{Attempt, CloudContext, Source};
 use crate::model::{Answer, Failure, SourceName};
-use crate::world::Service;
+use crate::net::Service;
 
 const IPV4: Ipv4Addr = Ipv4Addr::new(169, 254, 169, 254);
 const IPV6: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0xa9fe, 0xa9fe);
 
 /// Five requests, since Neutron may allow only ten in ten seconds, shared with cloud-init.
-const LEAVES: [Leaf; 5] = [
-    Leaf { path: META_DATA, shape: Shape::Json(META_FIELDS), role: Role::Identifies },
-    Leaf { path: "latest/meta-data/instance-type", shape: Shape::Text, role: Role::Changes },
-    Leaf { path: "latest/meta-data/public-ipv4", shape: Shape::Text, role: Role::Changes },
-    Leaf { path: "latest/meta-data/local-ipv4", shape: Shape::Text, role: Role::Stays },
-    Leaf { path: NETWORK_DATA, shape: Shape::Json(NETWORK_FIELDS), role: Role::Stays },
+const ENTRIES: [Entry; 5] = [
+    Entry { path: META_DATA, shape: Shape::Json(META_FIELDS), role: Role::Identifies },
+    Entry { path: "latest/meta-data/instance-type", shape: Shape::Text, role: Role::Changes },
+    Entry { path: "latest/meta-data/public-ipv4", shape: Shape::Text, role: Role::Changes },
+    Entry { path: "latest/meta-data/local-ipv4", shape: Shape::Text, role: Role::Stays },
+    Entry { path: NETWORK_DATA, shape: Shape::Json(NETWORK_FIELDS), role: Role::Stays },
 ];
 
-pub fn source(setup: &Setup) -> Arc<dyn Source> {
-    Arc::new(MetadataService { setup: setup.clone(), reader: LeafReader::new(LEAVES.into()) })
+pub fn source(context: &CloudContext) -> Arc<dyn Source> {
+    Arc::new(MetadataService { context: context.clone(), reader: ServiceReader::new(ENTRIES.into()) })
 }
 
 struct MetadataService {
-    setup: Setup,
-    reader: LeafReader,
+    context: CloudContext,
+    reader: ServiceReader,
 }
 
 impl MetadataService {
     fn service(&self) -> Service {
-        if let Some(url) = &self.setup.settings.metadata_url {
+        if let Some(url) = &self.context.settings.metadata_url {
             return url.clone().into();
         }
-        let local = self.setup.world.interfaces().unwrap_or_default();
+        let local = self.context.host.interfaces().unwrap_or_default();
         let with_ipv6 =
             local.uplinks().into_iter().filter(|link| link.addresses.iter().any(|address| address.ip().is_ipv6()));
         let also_at = with_ipv6.map(|link| SocketAddr::V6(SocketAddrV6::new(IPV6, 80, 0, link.index))).collect();
         Service { also_at, ..Service::at(IPV4) }
     }
 
-    fn answer(&self, gap: Option<Failure>) -> Result<Answer, &'static str> {
+    fn answer(&self, incomplete: Option<Failure>) -> Result<Answer, &'static str> {
         let read = self.reader.documents().unwrap_or_default();
         let facts = metadata::facts(
             document(&read, META_DATA),
             document(&read, NETWORK_DATA),
             &folder(&read, "latest/meta-data/", ""),
         )?;
-        Ok(Answer { facts, trust: leaves::trust(&self.setup), gap })
+        Ok(Answer { facts, trust: service_reader::trust(&self.context), incomplete })
     }
 }
 
@@ -63,17 +63,17 @@ impl Source for MetadataService {
         SourceName::MetadataService
     }
 
-    async fn read(&self, visit: &Visit) -> Result<Answer, Failure> {
-        self.setup.world.may_read_network()?;
+    async fn read(&self, attempt: &Attempt) -> Result<Answer, Failure> {
+        self.context.net.may_read_network()?;
         let service = self.service();
-        let gap = self.reader.fetch(&self.setup, &service, visit).await?;
-        self.answer(gap).map_err(|why| {
+        let incomplete = self.reader.fetch(&self.context, &service, attempt).await?;
+        self.answer(incomplete).map_err(|why| {
             self.reader.forget();
             Failure::retry(format!("{}: {why}", service.base))
         })
     }
 
-    fn so_far(&self, _: &Visit) -> Option<Answer> {
+    fn so_far(&self, _: &Attempt) -> Option<Answer> {
         self.answer(Some(Failure::silent())).ok()
     }
 }

@@ -9,7 +9,7 @@ use super::common::dmi::{self, Dmi, mark};
 use super::common::document::{Lookup, Shape, document};
 use super::common::drive_source::{self, META_DATA, meta_data};
 use super::common::last_part;
-use super::{Cloud, ConfigFile, Marks, Provider, Setup};
+use super::{Cloud, CloudContext, ConfigFile, Marks, Provider};
 use crate::config::ConfigError;
 use crate::model::{Conventions, Facts, Known, parse_uuid};
 
@@ -41,16 +41,16 @@ fn is_the_engines(meta: &Value) -> bool {
     meta.at("launch_index").is_string() && meta.text("meta.dsmode").is_some()
 }
 
-fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
+fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
     // The host name is the one thing on the drive that is true.
-    let drive = drive_source::source(setup, vec![(META_DATA.into(), Shape::Json(&["hostname"]))], |files| {
+    let drive = drive_source::source(context, vec![(META_DATA.into(), Shape::Json(&["hostname"]))], |files| {
         Ok(Facts { hostname: Known::text(document(files, META_DATA).text("hostname")), ..Facts::default() })
     });
     // A cluster's cloud config may be on its other machines too, whose firmware knows nothing of the engine.
     let could_be_the_engines = |dmi: Dmi| dmi.vendor == "Red Hat" || (CLOUD.marks.firmware)(&dmi).is_some();
-    let holds_the_id = setup.settings.provider.is_some() || could_be_the_engines(Dmi::read(&setup.world));
+    let holds_the_id = context.settings.provider.is_some() || could_be_the_engines(Dmi::read(&context.host));
     Ok(Provider {
-        sources: vec![dmi::source(&setup.world, move |_| holds_the_id), Reader::hostname_only(setup), drive],
+        sources: vec![dmi::source(&context.host, move |_| holds_the_id), Reader::hostname_only(context), drive],
         overrides: Facts::default(),
         conventions: Conventions { cloud: CLOUD.name, provider_id_format: "ovirt://{id}", ..Conventions::default() },
         warnings: Vec::new(),

@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::{instance, parse_id};
 use crate::cloud::common::document::{Lookup, Shape};
 use crate::cloud::common::instant_source;
-use crate::cloud::{Setup, Source};
+use crate::cloud::{CloudContext, Source};
+use crate::host::Host;
 use crate::model::text::excerpt;
 use crate::model::{Answer, Facts, Failure, Known, SourceName, Trust};
-use crate::world::World;
 
 pub const PATH: &str = "/etc/qingcloud/instance-id";
 const METADATA_PATH: &str = "/etc/qingcloud/userdata/metadata.json";
@@ -24,33 +24,33 @@ const METADATA: Shape = Shape::Json(&[
     "vxnets.role",
 ]);
 
-pub fn source(setup: &Setup) -> Arc<dyn Source> {
-    let world = setup.world.clone();
-    instant_source(SourceName::InstanceIdFile, move || read(&world))
+pub fn source(context: &CloudContext) -> Arc<dyn Source> {
+    let host = context.host.clone();
+    instant_source(SourceName::InstanceIdFile, move || read(&host))
 }
 
-fn read(world: &World) -> Result<Answer, Failure> {
-    let text = world.text(PATH)?;
+fn read(host: &Host) -> Result<Answer, Failure> {
+    let text = host.text(PATH)?;
     let id = parse_id(&text)
         .ok_or_else(|| Failure::Fatal(format!("{PATH} holds \"{}\", which is no instance id", excerpt(&text))))?;
-    let described = world
-        .file(METADATA_PATH, METADATA.limit(), |bytes| METADATA.digest(bytes, &[]))
+    let described = host
+        .file(METADATA_PATH, METADATA.limit(), |bytes| METADATA.extract(bytes, &[]))
         .and_then(|metadata| describe(&id, &metadata));
     Ok(match described {
-        Ok(facts) if is_another_machines(world, &facts) => {
+        Ok(facts) if is_another_machines(host, &facts) => {
             let why = format!("{METADATA_PATH} names none of this machine's NICs, as on a clone, and is not used");
-            Answer { facts: Facts::with_id(id), trust: Trust::Leftover, gap: Some(Failure::Fatal(why)) }
+            Answer { facts: Facts::with_id(id), trust: Trust::MaybeStale, incomplete: Some(Failure::Fatal(why)) }
         }
         Ok(facts) => facts.into(),
         Err(failure) => {
-            Answer { gap: Some(failure).filter(|failure| !failure.is_absent()), ..Facts::with_id(id).into() }
+            Answer { incomplete: Some(failure).filter(|failure| !failure.is_absent()), ..Facts::with_id(id).into() }
         }
     })
 }
 
-fn is_another_machines(world: &World, facts: &Facts) -> bool {
+fn is_another_machines(host: &Host, facts: &Facts) -> bool {
     !facts.macs.items().is_empty()
-        && world.interfaces().is_ok_and(|local| !local.uplinks().is_empty() && !local.belong_to(facts))
+        && host.interfaces().is_ok_and(|local| !local.uplinks().is_empty() && !local.belong_to(facts))
 }
 
 fn describe(id: &str, metadata: &Value) -> Result<Facts, Failure> {

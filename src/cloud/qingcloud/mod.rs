@@ -6,7 +6,7 @@ mod instance;
 
 use super::common::cloud_init::Reader;
 use super::common::last_part;
-use super::{Cloud, ConfigFile, Marks, Provider, Setup};
+use super::{Cloud, CloudContext, ConfigFile, Marks, Provider};
 use crate::config::ConfigError;
 use crate::model::{Conventions, Facts, Known};
 
@@ -38,12 +38,12 @@ fn parse_id(text: &str) -> Option<String> {
     (rest.len() == 8 && rest.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())).then(|| id.to_owned())
 }
 
-fn configure(setup: &Setup) -> Result<Provider, ConfigError> {
+fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
     Ok(Provider {
         // An id from cloud-init is never taken: EC2-style ids, and the examples that people seed, have the same shape.
-        sources: vec![id_file::source(setup), Reader::hostname_only(setup)],
+        sources: vec![id_file::source(context), Reader::hostname_only(context)],
         // What the config calls a zone is a region such as pek3, which holds the zones pek3b, pek3c and pek3d.
-        overrides: Facts { region: Known::text(setup.config.string(ZONE)?), ..Facts::default() },
+        overrides: Facts { region: Known::text(context.config.string(ZONE)?), ..Facts::default() },
         conventions: Conventions {
             cloud: CLOUD.name,
             provider_id_format: "qingcloud://{id}",

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use tokio::time::sleep;
 
 use super::*;
+use crate::host::lock;
 use crate::model::{Facts, Known};
-use crate::world::lock;
 
 #[derive(Clone)]
 enum Act {
@@ -33,18 +33,18 @@ impl Source for Scripted {
         self.name
     }
 
-    async fn read(&self, visit: &Visit) -> Result<Answer, Failure> {
+    async fn read(&self, attempt: &Attempt) -> Result<Answer, Failure> {
         let turn = lock(&self.asked_at).len();
         lock(&self.asked_at).push(self.started.elapsed());
         let answer = Answer::from(Facts { zone: Known::Value("a".into()), ..Facts::default() });
         match self.acts[turn.min(self.acts.len() - 1)].clone() {
             Act::AnswerAfter(ms) => sleep(Duration::from_millis(ms)).await,
             Act::Drip(ms) => {
-                visit.pace.mark_answering();
+                attempt.requests.mark_answering();
                 sleep(Duration::from_millis(ms)).await;
             }
             Act::Fail(failure) => return Err(failure),
-            Act::Partly => return Ok(Answer { gap: Some(Failure::retry("503")), ..answer }),
+            Act::Partly => return Ok(Answer { incomplete: Some(Failure::retry("503")), ..answer }),
             Act::Hang => std::future::pending().await,
         }
         Ok(answer)

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::Options;
 use super::credentials::Credentials;
 use super::node::{Metadata, Node};
-use crate::world::root_cause;
+use crate::net::root_cause;
 pub use reply::{Event, Watch};
 use reply::{body, parse, refusal};
 use transport::Connection;

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Error, REQUEST_TIMEOUT};
 use crate::kube::Node;
 use crate::model::text::printable;
-use crate::world::{retry_after, root_cause};
+use crate::net::{retry_after, root_cause};
 
 /// etcd stores at most 1.5 MiB an object. A usual Node is a hundredth of that.
 const MAX_OBJECT: usize = 3 << 20;

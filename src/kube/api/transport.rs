@@ -8,7 +8,7 @@ use reqwest::{Certificate, Client, Identity, NoProxy, Proxy};
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use url::{Host, Url};
 
-use crate::world::root_cause;
+use crate::net::root_cause;
 
 pub struct Transport {
     pub server: Url,

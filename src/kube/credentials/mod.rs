@@ -16,8 +16,8 @@ use url::Url;
 use super::Options;
 use super::api::{Error, Transport};
 use crate::config::typed_text;
+use crate::host::Root;
 use crate::model::Failure;
-use crate::world::Root;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const MAX_FILE: u64 = 1 << 20;

@@ -33,7 +33,7 @@ pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
     let is_new = node.spec.taints.iter().any(|taint| taint["key"] == UNINITIALIZED);
     let is_held = |address: &&Address| desired.held_ips.iter().any(|ip| address.is(*ip));
     let lacks_a_held_one = wanted.iter().filter(is_held).any(|address| !current.contains(address));
-    if wanted == *current || (desired.addresses_in_doubt && !is_new && !lacks_a_held_one) {
+    if wanted == *current || (desired.addresses_may_be_stale && !is_new && !lacks_a_held_one) {
         return;
     }
     let change = Change::new("addresses", text(current).as_deref(), text(&wanted).as_deref());

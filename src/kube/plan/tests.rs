@@ -30,7 +30,7 @@ fn wanting(labels: Pairs) -> Desired {
         skipped: BTreeSet::new(),
         annotations: BTreeMap::new(),
         addresses: Vec::new(),
-        addresses_in_doubt: false,
+        addresses_may_be_stale: false,
         held_ips: Vec::new(),
         zone_pending: false,
     }
@@ -296,7 +296,7 @@ fn addresses_in_doubt_serve_only_a_new_node_or_a_new_local_address() {
     let (mut node, mut desired) = uninitialized();
     let writes =
         |node: &Node, desired: &Desired| kinds(&plan(node, desired, &options(true, false))).contains(&Kind::Addresses);
-    desired.addresses_in_doubt = true;
+    desired.addresses_may_be_stale = true;
     desired.held_ips = vec!["192.0.2.10".parse().unwrap()];
     node.status.addresses.insert(0, Address::new(AddressType::InternalIp, "192.0.2.10".into()));
     assert!(writes(&node, &desired));

@@ -83,10 +83,10 @@ fn reports() -> impl Strategy<Value = Vec<Report>> {
     let known =
         || select(vec![Known::Unknown, Known::Nothing, Known::Value("a".to_owned()), Known::Value("b".to_owned())]);
     let id = select(vec![None, Some(ID), Some(ID), Some(ID), Some(OTHER)]);
-    let trust = select(vec![Trust::Direct, Trust::Leftover, Trust::Overheard]);
+    let trust = select(vec![Trust::Direct, Trust::MaybeStale, Trust::Unverified]);
     let answer = (id, known(), known(), trust).prop_map(|(id, zone, instance_type, trust)| {
         let facts = Facts { instance_id: id.map(String::from), zone, instance_type, ..Facts::default() };
-        Answer { facts, trust, gap: None }
+        Answer { facts, trust, incomplete: None }
     });
     let outcome = prop_oneof![4 => answer.prop_map(Ok), 1 => Just(Err(Failure::silent()))];
     let sources = subsequence(vec![Override, Api, MetadataService, State, ConfigDrive, CloudInit, Dmi, Host], 0..=8);

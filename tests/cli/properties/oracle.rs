@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodemeta::kubelet::KubeletFlags;
 use nodemeta::model::{Field, Identity, Publish};
-use nodemeta::output::{self, KubeletFlags, style::Style, table};
+use nodemeta::output::{self, style::Style, table};
 use serde_json::Value;
 
 pub fn check(identity: &Identity) {

@@ -8,12 +8,12 @@ use serde_json::Value;
 use url::Url;
 
 use super::signature::signed_query;
-use crate::cloud::Setup;
+use crate::cloud::CloudContext;
 use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply, is_insecure, key_in, web_url};
 use crate::cloud::common::document::Lookup;
 use crate::config::{CloudConfig, ConfigError};
 use crate::model::Failure;
-use crate::world::{ApiClient, Reply, Request, Tls};
+use crate::net::{ApiClient, Reply, Request, Tls};
 
 const API_URL: &str = "global.api-url";
 const API_KEY: &str = "global.api-key";
@@ -49,8 +49,8 @@ impl Response {
 
 impl Client {
     /// `None` for a config with no keys, which is how the router alone was chosen.
-    pub fn new(setup: &Setup) -> Result<Option<Self>, ConfigError> {
-        let config = &setup.config;
+    pub fn new(context: &CloudContext) -> Result<Option<Self>, ConfigError> {
+        let config = &context.config;
         let given = [config.string(API_URL)?, config.string(API_KEY)?, config.string(SECRET_KEY)?];
         let (url, api_key, secret_key) = match given {
             [Some(url), Some(api_key), Some(secret_key)] => (url, api_key, secret_key),
@@ -60,7 +60,7 @@ impl Client {
         let url = web_url(&url).ok_or_else(|| config.error(API_URL, "write a URL, such as https://HOST/client/api"))?;
         let tls =
             Tls { insecure: is_insecure(config, NO_VERIFY)?, ca_advice: SYSTEM_CA_ADVICE.into(), ..Tls::default() };
-        let http = ApiClient::new(setup.world.clone(), tls, USUAL_REQUEST_TIMEOUT, key_in(config, API_URL));
+        let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, key_in(config, API_URL));
         http.conceal(&api_key);
         http.conceal(&secret_key);
         Ok(Some(Self { http, url, api_key, secret_key: secret_key.into(), config: config.clone() }))

@@ -14,11 +14,11 @@ use serde_json::Value;
 use super::type_is_offering_name;
 use crate::cloud::common::api::key_in;
 use crate::cloud::common::document::Lookup;
-use crate::cloud::{Api, Page, Setup};
+use crate::cloud::{Api, CloudContext, Page};
 use crate::config::ConfigError;
+use crate::host::lock;
 use crate::model::text::excerpt;
 use crate::model::{Facts, Failure, parse_uuid};
-use crate::world::lock;
 use client::{Client, Response, number_after};
 
 const PROJECT: &str = "global.project-id";
@@ -27,14 +27,14 @@ const EVERY_PROJECT: &str = "-1";
 const MACHINES: &str = "virtualmachine";
 const USUAL_PAGE_SIZE: u64 = 500;
 
-pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
-    let Some(client) = Client::new(setup)? else { return Ok(None) };
+pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let Some(client) = Client::new(context)? else { return Ok(None) };
     Ok(Some(Box::new(Server {
         client,
-        project: setup.config.string(PROJECT)?,
-        project_setting: key_in(&setup.config, PROJECT),
+        project: context.config.string(PROJECT)?,
+        project_setting: key_in(&context.config, PROJECT),
         project_id: OnceLock::new(),
-        type_is_offering_name: type_is_offering_name(setup),
+        type_is_offering_name: type_is_offering_name(context),
         display_texts: Mutex::default(),
         page_size: AtomicU64::new(USUAL_PAGE_SIZE),
     })))

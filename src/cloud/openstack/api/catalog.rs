@@ -6,7 +6,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::options::{Given, Options};
-use crate::cloud::Setup;
+use crate::cloud::CloudContext;
 use crate::cloud::common::document::Lookup;
 use crate::config::ConfigError;
 use crate::model::text::{excerpt, join};
@@ -30,7 +30,7 @@ pub struct Endpoint {
 }
 
 impl Wanted {
-    pub fn read(options: &Options, setup: &Setup) -> Result<Self, ConfigError> {
+    pub fn read(options: &Options, context: &CloudContext) -> Result<Self, ConfigError> {
         let parse = |given: &Given| {
             let word = given.text.to_ascii_lowercase();
             let known = INTERFACES.into_iter().find(|interface| *interface == word.trim_end_matches("url"));
@@ -39,10 +39,10 @@ impl Wanted {
         Ok(Self {
             interface: options.get("os-endpoint-type").map_or(Ok(INTERFACES[0]), parse)?,
             region: options.get("region").cloned(),
-            preferred_region: setup.settings.region.clone(),
-            region_advice: options.advice(setup, "region"),
-            interface_advice: options.advice(setup, "os-endpoint-type"),
-            project_advice: options.advice(setup, "tenant-id"),
+            preferred_region: context.settings.region.clone(),
+            region_advice: options.advice(context, "region"),
+            interface_advice: options.advice(context, "os-endpoint-type"),
+            project_advice: options.advice(context, "tenant-id"),
         })
     }
 

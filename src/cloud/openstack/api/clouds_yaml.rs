@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::options::{AUTH_TYPE, Given, KEYS};
-use crate::cloud::Setup;
+use crate::cloud::CloudContext;
 use crate::config::{ConfigError, typed_text, yaml};
 use crate::model::Failure;
 use crate::model::text::{excerpt, join};
@@ -18,20 +18,24 @@ pub struct Entry {
 }
 
 /// Unless it is asked for, the file is read only when nothing else says where Keystone is.
-pub fn entry(setup: &Setup, url_in_cloud_conf: bool, url_in_variables: bool) -> Result<Option<Entry>, ConfigError> {
-    let use_clouds = setup.config.boolean("global.use-clouds")?;
-    let name = Given::of_cloud_conf(setup, "cloud")?.or_else(|| Given::of_variable(setup, "OS_CLOUD"));
-    let named_file = Given::of_cloud_conf(setup, "clouds-file")?;
+pub fn entry(
+    context: &CloudContext,
+    url_in_cloud_conf: bool,
+    url_in_variables: bool,
+) -> Result<Option<Entry>, ConfigError> {
+    let use_clouds = context.config.boolean("global.use-clouds")?;
+    let name = Given::of_cloud_conf(context, "cloud")?.or_else(|| Given::of_variable(context, "OS_CLOUD"));
+    let named_file = Given::of_cloud_conf(context, "clouds-file")?;
     let asked_for = use_clouds || (!url_in_cloud_conf && (name.is_some() || named_file.is_some()));
     if !asked_for && (url_in_cloud_conf || url_in_variables) {
         return Ok(None);
     }
-    let mut folders = usual_folders(setup, asked_for || setup.is_query);
-    let found = match named_file.or_else(|| Given::of_variable(setup, "OS_CLIENT_CONFIG_FILE")) {
+    let mut folders = usual_folders(context, asked_for || context.is_query);
+    let found = match named_file.or_else(|| Given::of_variable(context, "OS_CLIENT_CONFIG_FILE")) {
         Some(path) => {
-            Some(File::read(setup, &path)?.ok_or_else(|| path.error(&format!("{} does not exist", path.text)))?)
+            Some(File::read(context, &path)?.ok_or_else(|| path.error(&format!("{} does not exist", path.text)))?)
         }
-        None => File::find(setup, &folders, "clouds")?,
+        None => File::find(context, &folders, "clouds")?,
     };
     let Some(file) = found else {
         let places = join(folders.iter().map(|folder| &folder.text), ", ");
@@ -44,16 +48,16 @@ pub fn entry(setup: &Setup, url_in_cloud_conf: bool, url_in_variables: bool) -> 
         (Some(name), _) if file.clouds.contains_key(&name.text) => &name.text,
         (Some(name), _) => return Err(name.error(&format!("no cloud is named {}; {has}", excerpt(&name.text)))),
         (None, [only]) => *only,
-        (None, _) if !asked_for && !setup.is_query => return Ok(None),
+        (None, _) if !asked_for && !context.is_query => return Ok(None),
         (None, _) => return Err(ConfigError(format!("{has}; name one with OS_CLOUD, or cloud in the cloud config"))),
     };
 
     let beside = file.path.text.rsplit_once('/').map_or(".", |(folder, _)| folder);
     folders.insert(0, Given { text: beside.to_owned(), ..file.path.clone() });
     let mut values = file.values(name);
-    values.extend(File::find(setup, &folders, "secure")?.iter().flat_map(|secure| secure.values(name)));
+    values.extend(File::find(context, &folders, "secure")?.iter().flat_map(|secure| secure.values(name)));
     if let Some(profile) = values.get("profile").or(values.get("cloud")).map(|profile| profile.text.clone()) {
-        let defaults = File::find(setup, &folders, "clouds-public")?.map(|public| public.values(&profile));
+        let defaults = File::find(context, &folders, "clouds-public")?.map(|public| public.values(&profile));
         values = defaults.into_iter().flatten().chain(values).collect();
     }
     if let Some(verify) = values
@@ -70,9 +74,9 @@ fn names(file: &File) -> String {
 }
 
 /// A stray file in the working folder must not decide a node's region, so that folder is not always searched.
-fn usual_folders(setup: &Setup, with_working_folder: bool) -> Vec<Given> {
+fn usual_folders(context: &CloudContext, with_working_folder: bool) -> Vec<Given> {
     let folder = |text: String, under_root| Given { text, origin: String::new(), under_root };
-    let variable = |name| setup.world.variable(name);
+    let variable = |name| context.host.variable(name);
     let personal = variable("XDG_CONFIG_HOME").or_else(|| Some(format!("{}/.config", variable("HOME")?)));
     [
         with_working_folder.then(|| folder(".".into(), false)),
@@ -90,15 +94,15 @@ struct File {
 }
 
 impl File {
-    fn find(setup: &Setup, folders: &[Given], stem: &str) -> Result<Option<Self>, ConfigError> {
+    fn find(context: &CloudContext, folders: &[Given], stem: &str) -> Result<Option<Self>, ConfigError> {
         let paths = folders.iter().flat_map(|folder| {
             ["yaml", "yml"].map(|ending| Given { text: format!("{}/{stem}.{ending}", folder.text), ..folder.clone() })
         });
-        paths.into_iter().find_map(|path| Self::read(setup, &path).transpose()).transpose()
+        paths.into_iter().find_map(|path| Self::read(context, &path).transpose()).transpose()
     }
 
-    fn read(setup: &Setup, path: &Given) -> Result<Option<Self>, ConfigError> {
-        let bytes = match path.read(setup) {
+    fn read(context: &CloudContext, path: &Given) -> Result<Option<Self>, ConfigError> {
+        let bytes = match path.read(context) {
             Ok(bytes) => bytes,
             Err(Failure::Absent(_)) => return Ok(None),
             Err(failure) => return Err(ConfigError(failure.to_string())),

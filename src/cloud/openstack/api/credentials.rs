@@ -4,7 +4,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use super::options::{AUTH_TYPE, Given, Options};
-use crate::cloud::Setup;
+use crate::cloud::CloudContext;
 use crate::config::ConfigError;
 use crate::model::text::excerpt;
 
@@ -56,9 +56,9 @@ impl Named {
 
 impl Credentials {
     /// The highest place that holds a secret decides the method. `None` if no place begins to describe a login.
-    pub fn choose(options: &Options, setup: &Setup) -> Result<Option<Self>, ConfigError> {
+    pub fn choose(options: &Options, context: &CloudContext) -> Result<Option<Self>, ConfigError> {
         let lacks = |given: &Given, what: &str, key: &str| {
-            given.error(&format!("it needs {what} as well; {}", options.advice(setup, key)))
+            given.error(&format!("it needs {what} as well; {}", options.advice(context, key)))
         };
         let named = |(key, given): (&str, &Given), domain_keys: &[&'static str]| {
             if key.ends_with("-id") {

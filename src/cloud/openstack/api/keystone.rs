@@ -13,7 +13,7 @@ use super::credentials::Credentials;
 use super::{JSON, below, refusal};
 use crate::cloud::common::document::Lookup;
 use crate::model::Failure;
-use crate::world::{ApiClient, Reply, Request};
+use crate::net::{ApiClient, Reply, Request};
 
 /// A token is renewed at least this often, whatever its expiry says.
 const LONGEST_USE: Duration = Duration::from_secs(24 * 3600);
@@ -156,7 +156,7 @@ fn useful_life(expiry: Option<&str>, reply: &Reply) -> Duration {
         let expiry: jiff::Timestamp = expiry?.parse().ok()?;
         let now = reply.server_time().unwrap_or_else(SystemTime::now);
         // A token that is born expired shows a wrong clock. Nova's 401 will tell when it has ended.
-        SystemTime::from(expiry).duration_since(now).ok()
+        SystemTime::try_from(expiry).ok()?.duration_since(now).ok()
     };
     left().map_or(LONGEST_USE, |left| left.mul_f64(0.9).min(LONGEST_USE))
 }

@@ -14,37 +14,37 @@ use serde_json::Value;
 use super::config::REQUEST_TIMEOUT;
 use crate::cloud::common::api::{USUAL_REQUEST_TIMEOUT, below, web_url};
 use crate::cloud::common::document::Lookup;
-use crate::cloud::{Api, Setup};
+use crate::cloud::{Api, CloudContext};
 use crate::config::ConfigError;
 use crate::model::Failure;
-use crate::world::{ApiClient, Reply, Tls};
+use crate::net::{ApiClient, Reply, Tls};
 use credentials::Credentials;
 use options::{Given, Options};
 
 const JSON: &str = "application/json";
 
-pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
-    let options = Options::read(setup)?;
-    let Some(credentials) = Credentials::choose(&options, setup)? else { return Ok(None) };
+pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let options = Options::read(context)?;
+    let Some(credentials) = Credentials::choose(&options, context)? else { return Ok(None) };
     let auth_url = options.get("auth-url").ok_or_else(|| {
         ConfigError(format!(
             "{}: it needs Keystone's URL as well; {}",
             credentials.origin,
-            options.advice(setup, "auth-url")
+            options.advice(context, "auth-url")
         ))
     })?;
     let url = web_url(&auth_url.text).ok_or_else(|| auth_url.error("write a URL, such as https://HOST:5000/v3"))?;
-    let wanted = catalog::Wanted::read(&options, setup)?;
-    let timeout = setup.config.duration(REQUEST_TIMEOUT)?.filter(|timeout| !timeout.is_zero());
+    let wanted = catalog::Wanted::read(&options, context)?;
+    let timeout = context.config.duration(REQUEST_TIMEOUT)?.filter(|timeout| !timeout.is_zero());
     let client = ApiClient::new(
-        setup.world.clone(),
-        tls(&options, setup)?,
+        context.net.clone(),
+        tls(&options, context)?,
         timeout.unwrap_or(USUAL_REQUEST_TIMEOUT),
         auth_url.origin.clone(),
     )
     .with_identity_advice(match options.get("cert-file") {
         Some(cert) => format!("check {} and its key", cert.origin),
-        None => format!("{}, and its key", options.advice(setup, "cert-file")),
+        None => format!("{}, and its key", options.advice(context, "cert-file")),
     });
     client.conceal(credentials.secret.expose_secret());
     let keystone = keystone::Keystone::new(url, auth_url.origin.clone(), credentials, wanted);
@@ -52,15 +52,15 @@ pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
 }
 
 /// The region in clouds.yaml or a variable. A capture gets this one value, and nothing else of either.
-pub fn region_beside_credentials(setup: &Setup) -> Result<Option<String>, Failure> {
-    setup.world.tape.observe_now("openstack region", || {
-        let options = Options::read(setup).map_err(|ConfigError(why)| Failure::Fatal(why))?;
+pub fn region_beside_credentials(context: &CloudContext) -> Result<Option<String>, Failure> {
+    context.host.recorder.observe_now("openstack region", || {
+        let options = Options::read(context).map_err(|ConfigError(why)| Failure::Fatal(why))?;
         Ok(options.get("region").map(|region| region.text.clone()))
     })
 }
 
-fn tls(options: &Options, setup: &Setup) -> Result<Tls, ConfigError> {
-    let read = |given: &Given| given.read(setup).map_err(|failure| given.error(&failure.to_string()));
+fn tls(options: &Options, context: &CloudContext) -> Result<Tls, ConfigError> {
+    let read = |given: &Given| given.read(context).map_err(|failure| given.error(&failure.to_string()));
     let identity = match (options.get("cert-file"), options.get("key-file")) {
         (Some(cert), Some(key)) => Some([read(cert)?, read(key)?].join(&b'\n').into()),
         // OpenStack's clients let one file hold both.
@@ -78,7 +78,7 @@ fn tls(options: &Options, setup: &Setup) -> Result<Tls, ConfigError> {
         ca: ca.map(read).transpose()?,
         identity,
         insecure: insecure.is_some(),
-        ca_advice: ca.map_or_else(|| options.advice(setup, "ca-file"), |ca| format!("check {}", ca.origin)),
+        ca_advice: ca.map_or_else(|| options.advice(context, "ca-file"), |ca| format!("check {}", ca.origin)),
     })
 }
 

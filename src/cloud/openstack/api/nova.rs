@@ -14,9 +14,10 @@ use super::server::{self, Flavor};
 use super::{JSON, below, refusal};
 use crate::cloud::common::document::Lookup;
 use crate::cloud::{Api, Page};
+use crate::host::lock;
 use crate::model::text::excerpt;
 use crate::model::{Facts, Failure, parse_uuid};
-use crate::world::{ApiClient, Reply, Request, lock};
+use crate::net::{ApiClient, Reply, Request};
 
 /// Tried in this order: with the flavor inside the server, with tags, and the first.
 const MICROVERSIONS: [&str; 3] = ["2.47", "2.26", "2.1"];

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::clouds_yaml;
-use crate::cloud::{CONFIG_LIMIT, Setup};
+use crate::cloud::{CONFIG_LIMIT, CloudContext};
 use crate::config::ConfigError;
+use crate::host::read_given;
 use crate::model::Failure;
-use crate::world::read_given;
 
 /// Each key of `[Global]`, with its names in clouds.yaml. In upper case after `OS_`, those are the variables.
 pub const KEYS: &[(&str, &[&str])] = &[
@@ -57,26 +57,26 @@ impl Given {
     }
 
     /// The file that this value names.
-    pub fn read(&self, setup: &Setup) -> Result<Vec<u8>, Failure> {
-        let in_home = || Some(Path::new(&setup.world.variable("HOME")?).join(self.text.strip_prefix("~/")?));
+    pub fn read(&self, context: &CloudContext) -> Result<Vec<u8>, Failure> {
+        let in_home = || Some(Path::new(&context.host.variable("HOME")?).join(self.text.strip_prefix("~/")?));
         match in_home() {
             Some(path) => read_given(&path, CONFIG_LIMIT),
-            None if self.under_root => setup.world.root.read(&self.text, CONFIG_LIMIT),
+            None if self.under_root => context.host.root.read(&self.text, CONFIG_LIMIT),
             None => read_given(Path::new(&self.text), CONFIG_LIMIT),
         }
     }
 
-    pub fn of_variable(setup: &Setup, name: &str) -> Option<Self> {
-        setup.world.variable(name).map(|text| Self { text, origin: name.to_owned(), under_root: false })
+    pub fn of_variable(context: &CloudContext, name: &str) -> Option<Self> {
+        context.host.variable(name).map(|text| Self { text, origin: name.to_owned(), under_root: false })
     }
 
-    pub fn of_cloud_conf(setup: &Setup, key: &str) -> Result<Option<Self>, ConfigError> {
+    pub fn of_cloud_conf(context: &CloudContext, key: &str) -> Result<Option<Self>, ConfigError> {
         let name = format!("global.{key}");
-        let line = setup.config.line(&name).map(|line| format!(" (line {line})")).unwrap_or_default();
-        Ok(setup.config.string(&name)?.map(|text| Self {
+        let line = context.config.line(&name).map(|line| format!(" (line {line})")).unwrap_or_default();
+        Ok(context.config.string(&name)?.map(|text| Self {
             text,
-            origin: format!("{key} in {}{line}", setup.config.path),
-            under_root: setup.settings.cloud_config.is_none(),
+            origin: format!("{key} in {}{line}", context.config.path),
+            under_root: context.settings.cloud_config.is_none(),
         }))
     }
 }
@@ -91,13 +91,13 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn read(setup: &Setup) -> Result<Self, ConfigError> {
+    pub fn read(context: &CloudContext) -> Result<Self, ConfigError> {
         let mut file = Layer::new();
         for (key, _) in KEYS {
-            file.extend(Given::of_cloud_conf(setup, key)?.map(|given| (*key, given)));
+            file.extend(Given::of_cloud_conf(context, key)?.map(|given| (*key, given)));
         }
-        let variables = client_layer(|name| Given::of_variable(setup, &format!("OS_{}", name.to_ascii_uppercase())));
-        let entry = clouds_yaml::entry(setup, file.contains_key("auth-url"), variables.contains_key("auth-url"))?;
+        let variables = client_layer(|name| Given::of_variable(context, &format!("OS_{}", name.to_ascii_uppercase())));
+        let entry = clouds_yaml::entry(context, file.contains_key("auth-url"), variables.contains_key("auth-url"))?;
         let yaml = client_layer(|name| entry.as_ref()?.values.get(name).cloned());
         let yaml_path = entry.map(|entry| entry.path).filter(|_| !file.contains_key("auth-url"));
         Ok(Self { layers: vec![file, yaml, variables], yaml_path })
@@ -114,13 +114,13 @@ impl Options {
     }
 
     /// How to give `key`, spelled for the place that has the other options: "set ca-file in …".
-    pub fn advice(&self, setup: &Setup, key: &str) -> String {
+    pub fn advice(&self, context: &CloudContext, key: &str) -> String {
         let names = KEYS.iter().find(|(own, _)| *own == key).map(|(_, names)| *names).unwrap_or_default();
         let name = names.last().unwrap_or(&key);
         match &self.yaml_path {
             Some(path) => format!("set {name} in {path}"),
             None if self.layers[0].is_empty() => format!("set OS_{}", name.to_ascii_uppercase()),
-            None => format!("set {key} in {}", setup.config.path),
+            None => format!("set {key} in {}", context.config.path),
         }
     }
 }

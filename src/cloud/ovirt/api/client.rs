@@ -9,12 +9,13 @@ use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use super::xml;
-use crate::cloud::Setup;
+use crate::cloud::CloudContext;
 use crate::cloud::common::api::{USUAL_REQUEST_TIMEOUT, below, foreign_reply, is_insecure, key_in, web_url};
 use crate::cloud::common::document::Lookup;
 use crate::config::ConfigError;
+use crate::host::lock;
 use crate::model::Failure;
-use crate::world::{ApiClient, Reply, Request, Tls, lock};
+use crate::net::{ApiClient, Reply, Request, Tls};
 
 const URI: &str = "connection.uri";
 const USERNAME: &str = "connection.username";
@@ -43,20 +44,20 @@ enum Login {
 
 impl Client {
     /// `None` without a password.
-    pub fn new(setup: &Setup) -> Result<Option<Self>, ConfigError> {
-        let config = &setup.config;
+    pub fn new(context: &CloudContext) -> Result<Option<Self>, ConfigError> {
+        let config = &context.config;
         let Some(password) = config.string(PASSWORD)? else { return Ok(None) };
         let base = config.string(URI)?.as_deref().and_then(web_url).map(without_version);
         let base = base.ok_or_else(|| config.error(URI, "[connection] needs uri = https://HOST/ovirt-engine/api"))?;
         let username = config.string(USERNAME)?.unwrap_or_else(|| "admin@internal".into());
 
         let read =
-            |path: String| setup.read_named(&path).map_err(|failure| config.error(CA_FILE, &failure.to_string()));
+            |path: String| context.read_named(&path).map_err(|failure| config.error(CA_FILE, &failure.to_string()));
         let ca = config.string(CA_FILE)?.map(read).transpose()?;
         let ca_advice = format!("{} {}", if ca.is_some() { "check" } else { "set" }, key_in(config, CA_FILE));
         let tls = Tls { ca, identity: None, insecure: is_insecure(config, INSECURE)?, ca_advice };
         let url_setting = key_in(config, URI);
-        let http = ApiClient::new(setup.world.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
+        let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
         let login_advice = format!("check username, which ends in @PROFILE, and password in {}", config.path);
         let client = Self {
             http,

@@ -15,10 +15,11 @@ use serde_json::Value;
 
 use crate::cloud::common::api::plain_tag;
 use crate::cloud::common::document::{Lookup, keep};
-use crate::cloud::{Api, Page, Setup};
+use crate::cloud::{Api, CloudContext, Page};
 use crate::config::ConfigError;
+use crate::host::lock;
 use crate::model::{Facts, Failure, InstanceState, Known, Nic, NodeIpSource, is_routable, parse_uuid};
-use crate::world::{Reply, lock};
+use crate::net::Reply;
 use client::Client;
 
 const FILTER: &str = "filters.vms";
@@ -32,12 +33,12 @@ const DNS_WAIT: Duration = Duration::from_secs(2);
 /// A kind of object: its collection in a URL, and its element.
 type Kind = (&'static str, &'static str);
 
-pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
-    let Some(client) = Client::new(setup)? else { return Ok(None) };
-    let filter = setup.config.string(FILTER)?.map(|filter| criteria(&filter)).filter(|filter| !filter.is_empty());
+pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let Some(client) = Client::new(context)? else { return Ok(None) };
+    let filter = context.config.string(FILTER)?.map(|filter| criteria(&filter)).filter(|filter| !filter.is_empty());
     Ok(Some(Box::new(Engine {
         client,
-        setup: setup.clone(),
+        context: context.clone(),
         filter,
         follow_failures: AtomicU32::new(0),
         linked: Mutex::default(),
@@ -46,7 +47,7 @@ pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
 
 struct Engine {
     client: Client,
-    setup: Setup,
+    context: CloudContext,
     filter: Option<String>,
     /// How often in a row the engine has answered only without following links.
     follow_failures: AtomicU32,
@@ -56,7 +57,7 @@ struct Engine {
 
 impl Engine {
     fn wants_tags(&self) -> bool {
-        !self.setup.settings.node.wanted_tags().is_empty()
+        !self.context.settings.node.wanted_tags().is_empty()
     }
 
     /// Asks for one VM or a list with their links followed, or else without. Engines before 4.2 follow none.
@@ -139,10 +140,10 @@ impl Engine {
         let is_silent = listed.each("nic").is_empty() || facts.state == Known::Value(InstanceState::Stopped);
         let devices =
             if is_silent { Value::Null } else { self.part(vm, id, ("reporteddevices", "reported_devices")).await? };
-        let local = if self.setup.is_query { Default::default() } else { self.setup.world.interfaces()? };
+        let local = if self.context.is_query { Default::default() } else { self.context.host.interfaces()? };
         let names_network =
             |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
-        let wants_networks = self.setup.settings.node.node_ip_from.iter().any(names_network);
+        let wants_networks = self.context.settings.node.node_ip_from.iter().any(names_network);
         let mut nics = Vec::new();
         for entry in listed.each("nic") {
             let mut nic = vm::nic(entry, devices.each("reported_device"));
@@ -162,12 +163,12 @@ impl Engine {
         let mut found = vm::addresses([vm.at("guest_info")]);
         let is_running = facts.state == Known::Value(InstanceState::Running);
         if let Some(name) = facts.hostname.value().filter(|_| found.is_empty() && is_running) {
-            let resolved = tokio::time::timeout(DNS_WAIT, self.setup.world.resolve_name(name)).await;
+            let resolved = tokio::time::timeout(DNS_WAIT, self.context.net.resolve_name(name)).await;
             found = resolved.into_iter().flatten().flatten().filter(|ip| is_routable(*ip)).collect();
         }
         // Nothing ties these to a NIC: one may be a bridge's for pods, or another machine's under a stale name.
-        if !self.setup.is_query {
-            let local = self.setup.world.interfaces().unwrap_or_default();
+        if !self.context.is_query {
+            let local = self.context.host.interfaces().unwrap_or_default();
             let own: Vec<IpAddr> = local.uplinks().into_iter().flat_map(|link| link.lasting_ips()).collect();
             // A namesake's host name resolves to this machine too, but its MACs give it away.
             let could_be_this = facts.macs.items().is_empty() || local.belong_to(facts);

@@ -13,10 +13,10 @@ use serde_json::Value;
 use super::{ZONE, instance, parse_id};
 use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply};
 use crate::cloud::common::document::Lookup;
-use crate::cloud::{Api, Page, Setup};
+use crate::cloud::{Api, CloudContext, Page};
 use crate::config::ConfigError;
 use crate::model::{Facts, Failure};
-use crate::world::{ApiClient, Reply, Request, Tls};
+use crate::net::{ApiClient, Reply, Request, Tls};
 use sdk_config::SdkConfig;
 
 const IS_APP: &str = "global.isapp";
@@ -25,21 +25,21 @@ const PAGE_SIZE: &str = "100";
 const NOT_DELETED: [(&str, &str); 4] =
     [("status.1", "pending"), ("status.2", "running"), ("status.3", "stopped"), ("status.4", "suspended")];
 
-pub fn connect(setup: &Setup) -> Result<Option<Box<dyn Api>>, ConfigError> {
-    let Some(sdk) = SdkConfig::find(setup)? else { return Ok(None) };
+pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
+    let Some(sdk) = SdkConfig::find(context)? else { return Ok(None) };
     // The old provider asks in the zone of its cloud config, and today's controller in that of the SDK's file.
-    let mut zones = [setup.config.string(ZONE)?, sdk.zone.clone()];
-    if setup.config.is_yaml {
+    let mut zones = [context.config.string(ZONE)?, sdk.zone.clone()];
+    if context.config.is_yaml {
         zones.reverse();
     }
-    let zone = zones.into_iter().flatten().next().or_else(|| setup.settings.region.clone());
+    let zone = zones.into_iter().flatten().next().or_else(|| context.settings.region.clone());
     let zone = zone.ok_or_else(|| ConfigError(format!("{}: it needs a zone, such as zone: pek3", sdk.path)))?;
     let url_setting = format!("protocol, host, port and uri in {}", sdk.path);
     let tls = Tls { ca_advice: SYSTEM_CA_ADVICE.into(), ..Tls::default() };
-    let http = ApiClient::new(setup.world.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
+    let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
     http.conceal(&sdk.key_id);
     http.conceal(sdk.secret.expose_secret());
-    let in_app_cluster = AtomicBool::new(setup.config.boolean(IS_APP)?);
+    let in_app_cluster = AtomicBool::new(context.config.boolean(IS_APP)?);
     Ok(Some(Box::new(Iaas { http, sdk, url_setting, zone: zone.to_lowercase(), in_app_cluster })))
 }
 

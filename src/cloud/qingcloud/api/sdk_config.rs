@@ -7,10 +7,10 @@ use secrecy::SecretString;
 use url::Url;
 
 use crate::cloud::common::api::web_url;
-use crate::cloud::{CONFIG_LIMIT, Setup};
+use crate::cloud::{CONFIG_LIMIT, CloudContext};
 use crate::config::{ConfigError, typed_text, yaml};
+use crate::host::read_given;
 use crate::model::Failure;
-use crate::world::read_given;
 
 const NAMED_PATH: &str = "global.qyconfigpath";
 /// Where today's controller reads it.
@@ -28,14 +28,14 @@ pub struct SdkConfig {
 
 impl SdkConfig {
     /// `None` if there is no file, or it has no keys.
-    pub fn find(setup: &Setup) -> Result<Option<Self>, ConfigError> {
-        if let Some(path) = setup.config.string(NAMED_PATH)? {
+    pub fn find(context: &CloudContext) -> Result<Option<Self>, ConfigError> {
+        if let Some(path) = context.config.string(NAMED_PATH)? {
             let bytes =
-                setup.read_named(&path).map_err(|failure| setup.config.error(NAMED_PATH, &failure.to_string()))?;
+                context.read_named(&path).map_err(|failure| context.config.error(NAMED_PATH, &failure.to_string()))?;
             return Self::parse(&path, &bytes);
         }
-        let system = std::iter::once((SYSTEM_PATH.to_owned(), setup.world.root.read(SYSTEM_PATH, CONFIG_LIMIT)));
-        let personal = setup.world.variable("HOME").into_iter().map(|home| {
+        let system = std::iter::once((SYSTEM_PATH.to_owned(), context.host.root.read(SYSTEM_PATH, CONFIG_LIMIT)));
+        let personal = context.host.variable("HOME").into_iter().map(|home| {
             let path = format!("{home}/.qingcloud/config.yaml");
             let bytes = read_given(Path::new(&path), CONFIG_LIMIT);
             (path, bytes)

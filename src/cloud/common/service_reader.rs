@@ -1,0 +1,128 @@
+//! Reading the documents of a metadata service, and asking for none twice.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use super::document::{Documents, Shape};
+use crate::cloud::{Attempt, CloudContext};
+use crate::host::lock;
+use crate::model::{Failure, Trust};
+use crate::net::Service;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Entry {
+    pub path: &'static str,
+    pub shape: Shape,
+    pub role: Role,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Says whose metadata this is. Without it there is no answer.
+    Identifies,
+    /// Can change while the machine runs.
+    Changes,
+    /// Changes only together with this machine's addresses, or not at all.
+    Stays,
+}
+
+/// A 404 is kept as `None`.
+type Held = BTreeMap<&'static str, Option<Value>>;
+
+pub struct ServiceReader {
+    entries: Vec<Entry>,
+    /// The round, and what has been read for it.
+    held: Mutex<(u64, Held)>,
+}
+
+impl ServiceReader {
+    pub fn new(entries: Vec<Entry>) -> Self {
+        Self { entries, held: Mutex::default() }
+    }
+
+    /// Reads what this round still lacks: side by side, or on a refresh one after another.
+    /// `Ok(Some(_))` tells why a leaf is missing from an answer that is usable without it.
+    pub async fn fetch(
+        &self,
+        context: &CloudContext,
+        service: &Service,
+        attempt: &Attempt,
+    ) -> Result<Option<Failure>, Failure> {
+        let missing = self.missing_in(attempt);
+        let mut failures = Vec::new();
+        if attempt.requests.is_refresh {
+            for entry in missing {
+                if let Err(failure) = self.fetch_one(context, service, attempt, entry).await {
+                    failures.push(failure);
+                    break;
+                }
+            }
+        } else {
+            let results =
+                join_all(missing.into_iter().map(|entry| self.fetch_one(context, service, attempt, entry))).await;
+            failures.extend(results.into_iter().filter_map(Result::err));
+        }
+        // A server that is struggling sets the pace of the next attempt, not a refused connection beside it.
+        let failure = failures.into_iter().min_by_key(|failure| matches!(failure, Failure::Unreachable(_)));
+        match failure {
+            Some(failure) if self.documents().is_none() => Err(failure),
+            incomplete => Ok(incomplete),
+        }
+    }
+
+    /// What has been read, once that says whose it is.
+    pub fn documents(&self) -> Option<Documents> {
+        let (_, held) = &*lock(&self.held);
+        let identified =
+            self.entries.iter().all(|entry| entry.role != Role::Identifies || held.contains_key(entry.path));
+        identified.then(|| held.iter().filter_map(|(path, value)| Some(((*path).to_owned(), value.clone()?))).collect())
+    }
+
+    pub fn is_from(&self, attempt: &Attempt) -> bool {
+        lock(&self.held).0 == attempt.round
+    }
+
+    /// For when what was read turned out to be no answer.
+    pub fn forget(&self) {
+        lock(&self.held).1.clear();
+    }
+
+    fn missing_in(&self, attempt: &Attempt) -> Vec<Entry> {
+        let (round, held) = &mut *lock(&self.held);
+        if *round != attempt.round {
+            *round = attempt.round;
+            let stays = |path: &str| self.entries.iter().any(|entry| entry.path == path && entry.role == Role::Stays);
+            held.retain(|path, _| stays(path) && !attempt.addresses_changed);
+        }
+        self.entries.iter().filter(|entry| !held.contains_key(entry.path)).copied().collect()
+    }
+
+    async fn fetch_one(
+        &self,
+        context: &CloudContext,
+        service: &Service,
+        attempt: &Attempt,
+        entry: Entry,
+    ) -> Result<(), Failure> {
+        let extract = |bytes: &[u8]| entry.shape.extract(bytes, &context.settings.node.wanted_tags());
+        let value =
+            match context.net.get_metadata(service, entry.path, entry.shape.limit(), &attempt.requests, extract).await?
+            {
+                // A service answers 404 until it has been told of the instance.
+                None if entry.role == Role::Identifies => {
+                    return Err(Failure::retry(format!("{}: answered 404 Not Found", service.url(entry.path))));
+                }
+                value => value,
+            };
+        lock(&self.held).1.insert(entry.path, value);
+        Ok(())
+    }
+}
+
+/// A service that the operator named is believed. One that was searched for may be an outer VM's.
+pub fn trust(context: &CloudContext) -> Trust {
+    if context.settings.metadata_url.is_some() { Trust::Direct } else { Trust::Unverified }
+}

@@ -1,0 +1,109 @@
+//! Asking an API for any instance: paging, exact names and retries, once for all clouds.
+
+use std::collections::BTreeSet;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::cloud::Api;
+use crate::model::{Facts, Failure};
+use crate::net::{Net, backoff::pause_after};
+
+/// Far above any real project, and within a small machine's memory.
+const MOST_INSTANCES: usize = 100_000;
+const MOST_BYTES: usize = 24 << 20;
+/// A page may be empty because all that it held was deleted, and a cloud with two overlapping lists gives
+/// its pages twice. Beyond those, this many may bring nothing new.
+const MOST_BARREN_PAGES: u32 = 20;
+
+pub struct Query<'a> {
+    api: &'a dyn Api,
+    /// Until when failures are retried. Without it, the caller does that.
+    deadline: Option<(Instant, &'a Net)>,
+}
+
+impl<'a> Query<'a> {
+    pub fn once(api: &'a dyn Api) -> Self {
+        Self { api, deadline: None }
+    }
+
+    pub fn until(api: &'a dyn Api, deadline: Instant, net: &'a Net) -> Self {
+        Self { api, deadline: Some((deadline, net)) }
+    }
+
+    pub async fn by_id(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        self.persist(|| self.api.get(id)).await
+    }
+
+    pub async fn check_provider_id(&self, provider_id: &str) -> Result<(), Failure> {
+        self.persist(|| self.api.check_provider_id(provider_id)).await
+    }
+
+    /// The instances whose name or host name is `name`. Letter case counts only if that leaves a match.
+    pub async fn named(&self, name: &str) -> Result<Vec<Facts>, Failure> {
+        fn names(facts: &Facts) -> impl Iterator<Item = &String> {
+            [facts.name.value(), facts.hostname.value(), facts.instance_id.as_ref()].into_iter().flatten()
+        }
+        let is_named = |facts: &mut Facts| names(facts).any(|own| own.eq_ignore_ascii_case(name));
+        let mut matches: Vec<Facts> = self.all(Some(name), is_named).await?.collect();
+        if matches.iter().any(|facts| names(facts).any(|own| own == name)) {
+            matches.retain(|facts| names(facts).any(|own| own == name));
+        }
+        Ok(matches)
+    }
+
+    /// Each instance that `keep` wants and may trim, once, though pages may shift while they are read.
+    pub async fn all(
+        &self,
+        name: Option<&str>,
+        keep: impl Fn(&mut Facts) -> bool,
+    ) -> Result<impl Iterator<Item = Facts>, Failure> {
+        let (mut seen, mut cursor, mut patience) = (BTreeSet::new(), None, MOST_BARREN_PAGES);
+        // As text they take a fraction of the room, which counts until the list is known to end.
+        let (mut kept, mut kept_bytes) = (Vec::<Box<str>>::new(), 0);
+        loop {
+            let page = self.persist(|| self.api.page(name, cursor.as_deref())).await?;
+            let seen_before = seen.len();
+            for mut facts in page.instances {
+                if seen.insert(facts.instance_id.clone()) && keep(&mut facts) {
+                    let text = serde_json::to_string(&facts).unwrap_or_default();
+                    kept_bytes += text.len();
+                    kept.push(text.as_str().into());
+                }
+            }
+            patience = if seen.len() == seen_before { patience - 1 } else { MOST_BARREN_PAGES.max(patience + 1) };
+            if page.next.is_none() {
+                return Ok(kept.into_iter().filter_map(|text| serde_json::from_str(&text).ok()));
+            } else if page.next == cursor || patience == 0 || seen.len() > MOST_INSTANCES || kept_bytes > MOST_BYTES {
+                return Err(Failure::Fatal(format!(
+                    "the API's list does not end, after {} instances; check for a proxy that mangles its paging",
+                    seen.len()
+                )));
+            }
+            cursor = page.next;
+        }
+    }
+
+    async fn persist<T, F: Future<Output = Result<T, Failure>>>(&self, call: impl Fn() -> F) -> Result<T, Failure> {
+        let Some((deadline, net)) = self.deadline else { return call().await };
+        let (mut failures, mut earlier) = (0, None);
+        loop {
+            let failure = match timeout_at(deadline, call()).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(failure)) => failure,
+                Err(_) => {
+                    let silence = || net.api_silence().reword(|why| format!("{why}; or raise timeout"));
+                    return Err(earlier.unwrap_or_else(silence));
+                }
+            };
+            failures += 1;
+            let Some(pause) = pause_after(&failure, failures).filter(|pause| Instant::now() + *pause < deadline) else {
+                return Err(failure);
+            };
+            if failures == 2 {
+                tracing::warn!(target: crate::PROGRESS, "waiting for api ({failure})");
+            }
+            earlier = Some(failure);
+            sleep(pause).await;
+        }
+    }
+}

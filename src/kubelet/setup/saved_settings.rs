@@ -1,0 +1,131 @@
+//! Setup's block in nodemeta.conf. The operator's lines are all kept, so that `--undo` can give the file back.
+
+use super::change::LIMIT;
+use super::{Change, Distribution, Wanted};
+use crate::config::catalog::{self, Kind, Setting};
+use crate::config::settings_file::{self, DEFAULT_PATH};
+use crate::config::{ConfigError, Layer, typed_text};
+use crate::host::Root;
+use crate::model::Failure;
+
+const BEGIN: &str = "# BEGIN nodemeta setup. It keeps the values in this block, and --undo removes it.";
+const END: &str = "# END nodemeta setup";
+/// Before an operator's line that a setting given to setup has replaced.
+const REPLACED: &str = "# Replaced by nodemeta setup: ";
+
+/// The file, taken apart.
+#[derive(Default)]
+pub(super) struct SettingsFile {
+    block: String,
+    rest: String,
+}
+
+impl SettingsFile {
+    /// It reads no setting, so a mistake in one does not stand in the way of `--undo`.
+    pub fn read(root: &Root) -> Result<Self, ConfigError> {
+        let bytes = match root.read(DEFAULT_PATH, LIMIT) {
+            Err(Failure::Absent(_)) => Vec::new(),
+            read => read.map_err(|failure| ConfigError(failure.to_string()))?,
+        };
+        let text = typed_text(&bytes).map_err(|why| ConfigError(format!("{DEFAULT_PATH}: {why}")))?;
+        let (mut file, mut in_block) = (Self::default(), false);
+        for line in text.split_inclusive('\n') {
+            match line.trim() {
+                BEGIN => in_block = true,
+                END => in_block = false,
+                _ if in_block => file.block += line,
+                _ => file.rest += line,
+            }
+        }
+        if in_block {
+            return Err(ConfigError(format!("{DEFAULT_PATH}: the line \"{END}\" is missing; put it back")));
+        }
+        Ok(file)
+    }
+
+    /// Takes in the settings that setup was given.
+    pub fn save(&mut self, given: &Layer) -> Result<(), ConfigError> {
+        let lasting = |setting: &Setting| !setting.locates_settings() && setting.name != "dry-run";
+        for (setting, values) in given.values().filter(|(setting, _)| lasting(setting)) {
+            let is_path = matches!(setting.kind, Kind::One("FILE" | "DIR" | "PATH"));
+            if is_path && values.iter().any(|path| !path.is_empty() && !path.starts_with('/')) {
+                return Err(ConfigError(format!("{}: give the full path", given.origin(setting.name))));
+            }
+            let lines = values.iter().map(|value| line(setting, value)).collect::<Option<String>>();
+            let unsavable = || format!("{}: this value cannot stand in {DEFAULT_PATH}", given.origin(setting.name));
+            self.set(setting.name, &lines.ok_or_else(|| ConfigError(unsavable()))?);
+            // Left in force, it would win over the block, or add to its list.
+            let retire = |line| if sets(line, setting.name) { format!("{REPLACED}{line}") } else { line.to_owned() };
+            self.rest = self.rest.split_inclusive('\n').map(retire).collect();
+        }
+        Ok(())
+    }
+
+    /// Gives a setting this value, unless it has one.
+    pub fn suggest(&mut self, name: &str, value: &str) {
+        if !self.block.lines().chain(self.rest.lines()).any(|line| sets(line, name)) {
+            self.set(name, &catalog::find(name).and_then(|setting| line(setting, value)).unwrap_or_default());
+        }
+    }
+
+    /// Drops what an earlier setup suggested for another distribution.
+    pub fn forget_others(&mut self, distribution: Distribution) {
+        for other in Distribution::ALL.into_iter().filter(|other| *other != distribution) {
+            self.forget("kubeconfig", other.kubeconfig());
+            self.forget("target", other.name());
+        }
+    }
+
+    /// Drops this value, if an earlier setup suggested it.
+    pub fn forget(&mut self, name: &str, value: &str) {
+        let stale = format!("{name} = {value}");
+        self.block = self.block.split_inclusive('\n').filter(|line| line.trim() != stale).collect();
+    }
+
+    pub fn layer(&self) -> Result<Layer, ConfigError> {
+        settings_file::parse(DEFAULT_PATH, self.text().as_bytes())
+    }
+
+    pub fn change(&self) -> Change {
+        Change::new(DEFAULT_PATH, Wanted::Text(self.text()))
+    }
+
+    /// The change back to the operator's own file, if setup has touched it.
+    pub fn undo(&self) -> Option<Change> {
+        let own: String = self.rest.split_inclusive('\n').map(|line| line.trim_start_matches(REPLACED)).collect();
+        let touched = !self.block.is_empty() || own != self.rest;
+        touched.then(|| Change::new(DEFAULT_PATH, if own.is_empty() { Wanted::Gone } else { Wanted::Text(own) }))
+    }
+
+    /// The block stands first, so that a line which the operator adds later wins.
+    fn text(&self) -> String {
+        if self.block.is_empty() { self.rest.clone() } else { format!("{BEGIN}\n{}{END}\n{}", self.block, self.rest) }
+    }
+
+    /// Where the setting stood, so that the same call gives the same file.
+    fn set(&mut self, name: &str, lines: &str) {
+        let mut block: Vec<&str> = self.block.split_inclusive('\n').collect();
+        let at = block.iter().position(|line| sets(line, name)).unwrap_or(block.len());
+        block.retain(|line| !sets(line, name));
+        block.insert(at, lines);
+        self.block = block.concat();
+    }
+}
+
+/// What the line gives the setting, as the agent will read it.
+fn values_in(line: &str, name: &str) -> Option<Vec<String>> {
+    let layer = settings_file::parse(DEFAULT_PATH, line.as_bytes()).ok()?;
+    let (_, values) = layer.values().find(|(setting, _)| setting.name == name)?;
+    Some(values.into_iter().map(str::to_owned).collect())
+}
+
+fn sets(line: &str, name: &str) -> bool {
+    values_in(line, name).is_some()
+}
+
+/// A line that reads back as this value.
+fn line(setting: &Setting, value: &str) -> Option<String> {
+    let (name, value) = (setting.name, value.trim());
+    let spellings = ["", "\"", "'"].map(|quote| format!("{name} = {quote}{value}{quote}\n"));
+    spellings.into_iter().find(|line| values_in(line, name).is_some_and(|read| read == [value]))
+}

@@ -1,0 +1,65 @@
+//! Everything that sends a packet to a cloud: HTTP, DHCP and DNS.
+
+mod api_client;
+pub mod backoff;
+mod cooldown;
+pub mod dhcp;
+mod dns;
+mod metadata_client;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+pub use api_client::{ApiClient, Reply, Request, Tls, root_cause};
+pub use cooldown::retry_after;
+pub use dns::use_built_in_resolvers;
+pub use metadata_client::{Requests, Service};
+
+use crate::host::{Host, lock};
+use crate::model::Failure;
+
+#[derive(Debug)]
+pub struct Net {
+    host: Arc<Host>,
+    offline: bool,
+    cooldowns: cooldown::Cooldowns,
+    api_requests: AtomicU64,
+    /// What to say if the latest request to an API is given up.
+    api_silence: Mutex<Option<Failure>>,
+}
+
+impl Net {
+    pub fn new(host: Arc<Host>, offline: bool) -> Self {
+        Self {
+            host,
+            offline,
+            cooldowns: Default::default(),
+            api_requests: Default::default(),
+            api_silence: Default::default(),
+        }
+    }
+
+    /// Everything that sends a packet asks this first.
+    pub fn may_send(&self) -> Result<(), Failure> {
+        if self.offline || self.host.recorder.is_replaying() {
+            Err(Failure::Absent("not asked: offline".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Like `may_send`, but a replay may go on, to read what was recorded.
+    pub fn may_read_network(&self) -> Result<(), Failure> {
+        self.host.recorder.observe_now("network", || self.may_send())
+    }
+
+    /// How many requests have gone to a cloud's API.
+    pub fn api_requests(&self) -> u64 {
+        self.api_requests.load(Ordering::Relaxed)
+    }
+
+    /// The failure for an API call that was still waiting when its time ran out.
+    pub fn api_silence(&self) -> Failure {
+        lock(&self.api_silence).clone().unwrap_or_else(Failure::silent)
+    }
+}
