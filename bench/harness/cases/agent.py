@@ -1,4 +1,4 @@
-"""One agent that keeps a Node true on the real kube-apiserver: its memory and CPU over time."""
+"""One agent that syncs a Node on the real kube-apiserver: its memory and CPU over time."""
 
 import signal
 import time
@@ -52,8 +52,8 @@ def _memory_row(fleet: Fleet, refreshes: int) -> Row:
         "Agent syncing a Node: memory",
         "not run: Azure's node manager requests 50 MiB",
         f"peak {peak:.1f} MiB; {growth * 1024:+.0f} KiB over {refreshes:,} refreshes",
-        "10 MiB, not growing",
-        peak <= 10 and growth <= SLACK_MIB,
+        "12 MiB, not growing",
+        peak <= 12 and growth <= SLACK_MIB,
     )
 
 

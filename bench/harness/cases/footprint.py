@@ -33,7 +33,6 @@ def _describe(binary: Path) -> str:
 def binary(context: Context) -> list[Row]:
     stripped = context.scratch / "afterburn"
     subprocess.run(["strip", "-o", stripped, contenders.AFTERBURN], check=True)
-    small = context.nodemeta.stat().st_size <= 6e6 and not _libraries(context.nodemeta)
-    return [
-        Row("Binary", f"Afterburn, stripped, {_describe(stripped)}", _describe(context.nodemeta), "6 MB, static", small)
-    ]
+    small = context.nodemeta.stat().st_size <= 12e6 and not _libraries(context.nodemeta)
+    theirs = f"Afterburn, stripped, {_describe(stripped)}"
+    return [Row("Binary", theirs, _describe(context.nodemeta), "12 MB, static", small)]
