@@ -162,7 +162,10 @@ fn health_readiness_and_metrics_follow_the_discovery() {
     agent.wait_until("readiness", || page(&agent, "/readyz").starts_with("HTTP/1.1 200"));
     let metrics = page(&agent, "/metrics");
     for sample in [
+        concat!("build_info{version=\"", env!("CARGO_PKG_VERSION"), "\"} 1\n"),
         "ready 1\n",
+        "refreshes_total{result=\"failed\"} 0\n",
+        "source_results_total{source=\"config-drive\",result=\"ok\"} 0\n",
         "refreshes_total{result=\"ok\"} 1\n",
         "source_results_total{source=\"config-drive\",result=\"absent\"} 1\n",
         "source_up{source=\"metadata-service\"} 1\n",
@@ -195,6 +198,18 @@ fn logs_suit_a_collector_or_journald() {
     let entries: Vec<Value> = log("json").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(entries[0]["level"] == "info" && entries[0]["message"].is_string(), "{entries:?}");
     assert!(log("journald").starts_with("<6>on openstack"));
+}
+
+#[test]
+fn the_log_level_and_format_follow_a_reload() {
+    let root = nova_guest(json!({})).file("etc/nodemeta/nodemeta.conf", "log = error\n");
+    let node = Nodemeta::offline(&root);
+    let mut agent = node.spawn(&["run"]);
+    wait_for_flag(&agent, &node, "zone-a");
+    root.write("etc/nodemeta/nodemeta.conf", "log = info\nlog-format = journald\nzone = b\n");
+    agent.signal(Signal::Hup);
+    agent.wait_for_log("<6>zone is now \"b\"");
+    assert!(agent.stop().stderr.lines().all(|line| line.starts_with('<')));
 }
 
 #[test]
