@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use nodemeta::cli::Invocation;
-use nodemeta::config::{Layer, catalog};
+use nodemeta::config::Layer;
 use nodemeta::context::Context;
 use nodemeta::discover::Discoverer;
 use nodemeta::model::Identity;
@@ -14,7 +14,7 @@ pub fn context(root: &Path, settings: &[&str]) -> Option<Context> {
     let root = format!("root={}", root.display());
     for setting in settings.iter().chain([&root.as_str()]) {
         let (name, value) = setting.split_once('=').unwrap();
-        flags.add(catalog::find(name).unwrap(), value, name.to_owned());
+        flags.add(name.parse().unwrap(), value, name.to_owned());
     }
     Some(Invocation::load(&flags).ok()?.context)
 }

@@ -5,7 +5,7 @@ use std::io;
 use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, italic, roman};
-use nodemeta::config::catalog;
+use nodemeta::config::Setting;
 use nodemeta::config::settings_file::DEFAULT_PATH;
 
 use crate::settings_file;
@@ -47,7 +47,7 @@ fn command_page(command: &Command, date: &str) -> io::Result<String> {
     let is_top = name(command) == "nodemeta";
     // Every command takes every setting. Only the first page lists them, and no synopsis does.
     let mut brief = command.clone().mut_args(|flag| {
-        let hidden = flag.is_hide_set() || catalog::find(flag.get_id().as_str()).is_some();
+        let hidden = flag.is_hide_set() || flag.get_id().as_str().parse::<Setting>().is_ok();
         flag.hide(hidden)
     });
     let usage = brief.render_usage().to_string().replacen("Usage:", "", 1);
@@ -113,7 +113,7 @@ fn settings_page(date: &str) -> String {
     for group in settings_file::described().chunk_by(|a, b| a.0 == b.0) {
         page.control("SH", [group[0].0.to_uppercase().as_str()]);
         for (_, help, setting) in group {
-            page.control("TP", []).text([bold(setting.name), roman(" = "), italic(settings_file::form(setting))]);
+            page.control("TP", []).text([bold(setting.name()), roman(" = "), italic(settings_file::form(*setting))]);
             page.text([roman(help)]);
         }
     }
@@ -142,10 +142,10 @@ mod tests {
     #[test]
     fn settings_are_listed_once_and_a_command_keeps_its_own_flags() {
         let (first, file, list) = (page("nodemeta.1"), page("nodemeta.conf.5"), page("nodemeta-instance-list.1"));
-        for setting in catalog::SETTINGS {
-            let flag = format!(r"\fB--{}\fR", setting.name);
+        for setting in Setting::ALL {
+            let flag = format!(r"\fB--{}\fR", setting.name());
             assert!(first.contains(&flag) && !list.contains(&flag), "{flag}");
-            assert_eq!(file.contains(&format!(r"\fB{}\fR = ", setting.name)), !setting.locates_settings(), "{flag}");
+            assert_eq!(file.contains(&format!(r"\fB{}\fR = ", setting.name())), !setting.locates_settings(), "{flag}");
         }
         assert!(list.contains(r"\fB--all\fR") && list.contains(".SH EXAMPLES"), "{list}");
     }

@@ -1,6 +1,6 @@
 //! The nodemeta.conf that packages install.
 
-use nodemeta::config::catalog::{Kind, SETTINGS, Setting};
+use nodemeta::config::catalog::{Kind, Setting};
 
 const HEADER: &str = "\
 # Settings for nodemeta; see nodemeta.conf(5). Most nodes need none.
@@ -11,13 +11,13 @@ const HEADER: &str = "\
 ";
 
 /// The settings that may stand in the file.
-pub fn keys() -> impl Iterator<Item = &'static Setting> {
-    SETTINGS.iter().filter(|setting| !setting.locates_settings())
+pub fn keys() -> impl Iterator<Item = Setting> {
+    Setting::ALL.iter().copied().filter(|setting| !setting.locates_settings())
 }
 
 /// What a setting's value looks like.
-pub fn form(setting: &Setting) -> String {
-    match setting.kind {
+pub fn form(setting: Setting) -> String {
+    match setting.kind() {
         Kind::Switch => "true|false".to_owned(),
         Kind::One(name) => name.to_owned(),
         Kind::List(name) => format!("{name},..."),
@@ -25,10 +25,10 @@ pub fn form(setting: &Setting) -> String {
 }
 
 /// The flag's heading and help, so that the file says what `--help` says.
-pub fn described() -> Vec<(String, String, &'static Setting)> {
+pub fn described() -> Vec<(String, String, Setting)> {
     let command = nodemeta::cli::command();
-    let describe = |setting: &'static Setting| {
-        let flag = command.get_arguments().find(|flag| flag.get_id() == setting.name)?;
+    let describe = |setting: Setting| {
+        let flag = command.get_arguments().find(|flag| flag.get_id() == setting.name())?;
         Some((flag.get_help_heading()?.to_owned(), flag.get_help()?.to_string(), setting))
     };
     keys().filter_map(describe).collect()
@@ -39,10 +39,10 @@ pub fn commented() -> String {
     for group in described().chunk_by(|a, b| a.0 == b.0) {
         text += &format!("\n### {}\n", group[0].0);
         for (_, help, setting) in group {
-            let value = if setting.kind == Kind::Switch { "false" } else { setting.default };
+            let value = if setting.kind() == Kind::Switch { "false" } else { setting.default() };
             let help = help.trim_end_matches(&format!(" [default: {value}]"));
-            let form = if value.is_empty() { format!("# Form: {}\n", form(setting)) } else { String::new() };
-            text += &format!("\n# {help}\n{form}{}\n", format!("#{} = {value}", setting.name).trim_end());
+            let form = if value.is_empty() { format!("# Form: {}\n", form(*setting)) } else { String::new() };
+            text += &format!("\n# {help}\n{form}{}\n", format!("#{} = {value}", setting.name()).trim_end());
         }
     }
     text
@@ -71,8 +71,8 @@ mod tests {
 
     #[test]
     fn it_offers_every_key() {
-        let offered: Vec<_> = uncommented().values().map(|(setting, _)| setting.name).collect();
-        assert_eq!(offered, keys().map(|setting| setting.name).collect::<Vec<_>>());
+        let offered: Vec<_> = uncommented().values().map(|(setting, _)| setting.name()).collect();
+        assert_eq!(offered, keys().map(|setting| setting.name()).collect::<Vec<_>>());
     }
 
     #[test]

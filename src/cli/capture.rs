@@ -32,9 +32,9 @@ pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> R
     if let Err(error) = invocation.identify().await {
         tracing::warn!("the capture holds a failed discovery: {}", error.on_one_line());
     }
-    let shaping = invocation.given.values().filter(|(setting, _)| setting.shapes_answer());
-    let settings = shaping
-        .map(|(setting, values)| (setting.name.to_owned(), values.into_iter().map(str::to_owned).collect()))
+    let captured = invocation.given.values().filter(|(setting, _)| setting.is_captured());
+    let settings = captured
+        .map(|(setting, values)| (setting.to_string(), values.into_iter().map(str::to_owned).collect()))
         .collect();
     replace_files(&[(path, json(&invocation.context.host.recorder.to_capture(settings)))])?;
     tracing::warn!(target: PROGRESS, "captured; replay it with: nodemeta show --root {}", folder.display());

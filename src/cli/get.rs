@@ -18,7 +18,7 @@ pub(super) fn command() -> Command {
 
 pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> Result<(), Error> {
     let field = Field::from_name(argument(arguments, "field")).unwrap_or(Field::InstanceId);
-    // The hypervisor is sought only when it is wanted.
+    // The hypervisor is looked up only when it is wanted.
     Arc::make_mut(&mut invocation.context.settings).node.host_label |= field == Field::HostId;
     let (identity, _) = invocation.identify().await?;
     let value = identity.get(field).ok_or_else(|| {

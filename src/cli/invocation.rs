@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tracing::level_filters::LevelFilter;
 
 use crate::cloud::{self, CONFIG_LIMIT};
-use crate::config::{ConfigError, Layer, Settings, catalog, settings_file};
+use crate::config::{ConfigError, Layer, Setting, Settings, settings_file};
 use crate::context::Context;
 use crate::discover::Discoverer;
 use crate::error::Error;
@@ -65,15 +65,15 @@ pub(super) fn before_the_file(flags: &Layer) -> Result<(Layer, Root, Vec<String>
     let folder = |value: &str| {
         Some(Root::new(value)).filter(|root| root.path().is_dir()).ok_or_else(|| "there is no such folder".to_owned())
     };
-    let root = given.one("root", folder)?.unwrap_or_else(|| Root::new("/"));
+    let root = given.one(Setting::Root, folder)?.unwrap_or_else(|| Root::new("/"));
     Ok((given, root, warnings))
 }
 
 /// The settings in the file that `config` names.
 pub(super) fn named_file(given: &Layer) -> Result<Option<Layer>, ConfigError> {
-    let Some(path) = given.one("config", |path| Ok(PathBuf::from(path)))? else { return Ok(None) };
+    let Some(path) = given.one(Setting::Config, |path| Ok(PathBuf::from(path)))? else { return Ok(None) };
     let bytes = read_given(&path, CONFIG_LIMIT)
-        .map_err(|failure| ConfigError(format!("{}: {failure}", given.origin("config"))))?;
+        .map_err(|failure| ConfigError(format!("{}: {failure}", given.origin(Setting::Config))))?;
     settings_file::parse(&path.display().to_string(), &bytes).map(Some)
 }
 
@@ -93,7 +93,7 @@ fn read_capture(root: &Root) -> Result<Option<Capture>, ConfigError> {
 fn captured_settings(capture: &Capture) -> Layer {
     let mut layer = Layer::default();
     for (name, values) in &capture.settings {
-        if let Some(setting) = catalog::find(name).filter(|setting| setting.shapes_answer()) {
+        if let Some(setting) = name.parse::<Setting>().ok().filter(|setting| setting.is_captured()) {
             values.iter().for_each(|value| layer.add(setting, value, format!("the capture's {name}")));
         }
     }

@@ -22,6 +22,7 @@ pub use invocation::Invocation;
 use tracing::level_filters::LevelFilter;
 
 use crate::config::LogFormat;
+use crate::config::catalog::Command;
 use crate::error::Error;
 
 pub fn main() -> ExitCode {
@@ -47,25 +48,19 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
-    let Some((name, arguments)) = matches.subcommand() else { return Ok(()) };
+    let (name, arguments) = matches.subcommand().unwrap_or(("", matches));
     let flags = definition::flags(matches);
-    if name == "run" {
-        return run::run(&flags).await;
-    }
-    if name == "setup" {
-        return setup::run(&flags, arguments);
-    }
-    let invocation = Invocation::load(&flags)?;
-    invocation.start_log(LevelFilter::WARN);
-    match name {
-        "show" => show::run(invocation, arguments).await,
-        "labels" => labels::run(invocation).await,
-        "get" => get::run(invocation, arguments).await,
-        "write" => write::run(invocation, arguments).await,
-        "instance" => instance::run(invocation, arguments).await,
-        "doctor" => doctor::run(invocation).await,
-        "capture" => capture::run(invocation, arguments).await,
-        _ => Err(Error::Failed(format!("{name} is not a command"))),
+    let load = || Invocation::load(&flags).inspect(|invocation| invocation.start_log(LevelFilter::WARN));
+    match name.parse().map_err(|_| Error::Failed(format!("{name} is not a command")))? {
+        Command::Show => show::run(load()?, arguments).await,
+        Command::Labels => labels::run(load()?).await,
+        Command::Get => get::run(load()?, arguments).await,
+        Command::Write => write::run(load()?, arguments).await,
+        Command::Run => run::run(&flags).await,
+        Command::Instance => instance::run(load()?, arguments).await,
+        Command::Setup => setup::run(&flags, arguments),
+        Command::Doctor => doctor::run(load()?).await,
+        Command::Capture => capture::run(load()?, arguments).await,
     }
 }
 

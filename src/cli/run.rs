@@ -10,7 +10,7 @@ use crate::error::Error;
 
 pub(super) fn command() -> Command {
     Command::new("run")
-        .about("Run the agent: write the files, refresh them, and with --sync-node keep the Node true")
+        .about("Run the agent: write the files, refresh them, and with --sync-node keep the Node up to date")
         .after_help(
             "SIGHUP reloads the settings and credentials, and refreshes at once.\n\n\
          Examples:\n  sudo nodemeta run --listen 127.0.0.1:19743\n  \

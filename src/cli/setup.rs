@@ -4,7 +4,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::invocation::{before_the_file, named_file};
 use super::{argument, print};
-use crate::config::Layer;
+use crate::config::{Layer, Setting};
 use crate::error::Error;
 use crate::host::Root;
 use crate::kubelet::setup::{self, Change, Distribution, Wanted};
@@ -33,7 +33,7 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
     let (given, root, warnings) = before_the_file(flags)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     // In a file, dry-run is meant for the agent.
-    let dry_run = given.switch("dry-run")?;
+    let dry_run = given.switch(Setting::DryRun)?;
     if arguments.get_flag("undo") {
         let (changes, left) = setup::plan_undo(&root);
         left.inspect(|why| tracing::warn!("the settings file is left as it is: {why}"));
@@ -46,7 +46,7 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
     let named = Distribution::ALL.into_iter().find(|distribution| distribution.name().eq_ignore_ascii_case(name));
     let distribution = named.map_or_else(|| Distribution::detect(&root), Ok)?;
     let changes = setup::plan(&root, distribution, &given)?;
-    if given.values().any(|(setting, _)| setting.name == "instance-id") {
+    if given.values().any(|(setting, _)| setting == Setting::InstanceId) {
         tracing::warn!("instance-id is saved, so do not make an image of this machine");
     }
     let next = format!(

@@ -15,7 +15,7 @@ pub(super) fn command() -> Command {
             Arg::new("target-only")
                 .long("target-only")
                 .action(ArgAction::SetTrue)
-                .help("Ask no source: only make the file for k3s or RKE2 anew, from kubelet.env"),
+                .help("Skip discovery, and only rewrite the file for k3s or RKE2 from kubelet.env"),
         )
         .after_help("Examples:\n  sudo nodemeta write\n  nodemeta write --output-dir ./out --state-dir ./state")
 }

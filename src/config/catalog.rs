@@ -1,5 +1,21 @@
 //! Every setting, once. Flags, variables, file keys and help all come from this list.
 
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Command {
+    Show,
+    Labels,
+    Get,
+    Write,
+    Run,
+    Instance,
+    Setup,
+    Doctor,
+    Capture,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// On or off.
@@ -18,82 +34,97 @@ pub enum Group {
     Logging,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Setting {
-    pub name: &'static str,
-    pub kind: Kind,
-    pub group: Group,
-    /// Empty when there is none, or when it is not a plain value.
-    pub default: &'static str,
-    pub help: &'static str,
+/// Makes [`Setting`] from rows of `Name: group, commands, kind, default, help;`.
+macro_rules! settings {
+    ($($name:ident: $group:ident, $commands:expr, $kind:expr, $default:literal, $help:literal;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr)]
+        #[strum(serialize_all = "kebab-case")]
+        pub enum Setting { $($name),* }
+
+        impl Setting {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+            pub fn group(self) -> Group { match self { $(Self::$name => Group::$group),* } }
+            pub fn kind(self) -> Kind { match self { $(Self::$name => $kind),* } }
+            /// Empty when there is none, or when it is not a plain value.
+            pub fn default(self) -> &'static str { match self { $(Self::$name => $default),* } }
+            pub fn help(self) -> &'static str { match self { $(Self::$name => $help),* } }
+            /// Whether the command's help lists it. Every command accepts every setting.
+            pub fn serves(self, command: Command) -> bool { match self { $(Self::$name => $commands.contains(&command)),* } }
+        }
+    };
 }
 
 impl Setting {
-    pub fn variable(&self) -> String {
-        format!("NODEMETA_{}", self.name.to_ascii_uppercase().replace('-', "_"))
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
-    /// Whether it says where the other settings are, and so cannot stand among them.
-    pub fn locates_settings(&self) -> bool {
-        matches!(self.name, "config" | "root")
+    pub fn variable(self) -> String {
+        format!("NODEMETA_{}", self.name().to_ascii_uppercase().replace('-', "_"))
+    }
+
+    /// Whether it says where the settings file is, and so cannot be set in that file.
+    pub fn locates_settings(self) -> bool {
+        matches!(self, Self::Config | Self::Root)
     }
 
     /// Whether a capture needs it to give the same answer again.
-    pub fn shapes_answer(&self) -> bool {
-        matches!(self.group, Group::Discovery | Group::Result) && !self.locates_settings() && self.name != "offline"
+    pub fn is_captured(self) -> bool {
+        matches!(self.group(), Group::Discovery | Group::Result) && !self.locates_settings() && self != Self::Offline
     }
 }
 
-pub fn find(name: &str) -> Option<&'static Setting> {
-    SETTINGS.iter().find(|setting| setting.name == name)
-}
-
-const fn setting(group: Group, name: &'static str, kind: Kind, default: &'static str, help: &'static str) -> Setting {
-    Setting { name, kind, group, default, help }
-}
-
-use Group::{Agent, Discovery, Logging, Result as Outcome};
+use Command::{Capture, Doctor, Get, Instance, Labels, Run, Setup, Show, Write};
 use Kind::{List, One, Switch};
 
-#[rustfmt::skip]
-pub const SETTINGS: &[Setting] = &[
-    setting(Discovery, "config", One("FILE"), "", "The settings file [default: /etc/nodemeta/nodemeta.conf]"),
-    setting(Discovery, "root", One("DIR"), "/", "Prefix for every default path, or a capture to replay"),
-    setting(Discovery, "provider", One("CLOUD"), "", "The cloud, instead of detecting it"),
-    setting(Discovery, "offline", Switch, "", "Send no packet"),
-    setting(Discovery, "metadata-url", One("URL"), "", "Base URL of the metadata service, instead of searching for it"),
-    setting(Discovery, "config-drive", One("PATH"), "", "The config drive: a device, an image or a folder [default: found by label]"),
-    setting(Discovery, "cloud-config", One("FILE"), "", "The cloud provider's config [default: cloud.conf or its like in /etc/kubernetes]"),
-    setting(Discovery, "api", One("WHEN"), "auto", "When to ask the cloud's API: auto, always or never"),
-    setting(Discovery, "timeout", One("DURATION"), "60s", "The longest that discovery may take"),
-    setting(Discovery, "live-wait", One("DURATION"), "2s", "How long a silent source is waited for once the answer is enough"),
-    setting(Discovery, "require", List("FIELD"), "instance-id", "Fields without which the run fails"),
-    setting(Outcome, "instance-id", One("ID"), "", "Use this instance id"),
-    setting(Outcome, "region", One("NAME"), "", "Use this region"),
-    setting(Outcome, "zone", One("NAME"), "", "Use this zone"),
-    setting(Outcome, "instance-type", One("NAME"), "", "Use this instance type"),
-    setting(Outcome, "publish", List("WHAT"), "labels,node-ip,provider-id", "What reaches the kubelet and the Node"),
-    setting(Outcome, "provider-id-format", One("TEMPLATE"), "", "Form of the provider ID, with {id}, {region} and {zone} [default: the cloud's own]"),
-    setting(Outcome, "label", List("KEY=VALUE"), "", "Add a fixed label"),
-    setting(Outcome, "label-from-tag", List("KEY[=LABEL]"), "", "Add a label from the instance's tags or metadata"),
-    setting(Outcome, "host-label", Switch, "", "Add the hypervisor as nodemeta/host-id (needs the API)"),
-    setting(Outcome, "beta-labels", Switch, "", "Add the old beta keys for region, zone and instance type"),
-    setting(Outcome, "skip-label", List("KEY"), "", "Leave a label to someone else"),
-    setting(Outcome, "node-ip-from", List("WHERE"), "", "Interfaces, cloud networks or CIDRs for the node IP, in order of preference"),
-    setting(Outcome, "exclude-address", List("CIDR"), "", "Never publish these addresses"),
-    setting(Outcome, "ip-family", List("FAMILY"), "auto", "Families of the node IP: auto, ipv4, ipv6, ipv4,ipv6 or ipv6,ipv4"),
-    setting(Agent, "output-dir", One("DIR"), "", "Where identity.json and kubelet.env go [default: /run/nodemeta]"),
-    setting(Agent, "state-dir", One("DIR"), "", "Where the last live values are kept [default: /var/lib/nodemeta]"),
-    setting(Agent, "target", One("NAME"), "", "Also write a config file for k3s or rke2"),
-    setting(Agent, "refresh", One("DURATION"), "5m", "How often the agent asks again"),
-    setting(Agent, "sync-node", Switch, "", "Keep the Node's labels and provider ID true"),
-    setting(Agent, "initialize-node", Switch, "", "Also write addresses and remove the uninitialized taint, in place of a cloud controller"),
-    setting(Agent, "overwrite-labels", Switch, "", "Replace label values that someone else wrote"),
-    setting(Agent, "dry-run", Switch, "", "Only report what would change on the Node, or what setup would do"),
-    setting(Agent, "node-name", One("NAME"), "", "The Node [default: from the kubelet's certificate, else the host's name]"),
-    setting(Agent, "kubeconfig", One("FILE"), "", "Credentials for the Node [default: the pod's service account]"),
-    setting(Agent, "kube-api-server", One("URL"), "", "The Kubernetes API server, instead of the one that the credentials name"),
-    setting(Agent, "listen", One("ADDRESS"), "", "Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:19743"),
-    setting(Logging, "log", One("LEVEL"), "", "error, warn, info, debug or trace [default: warn; info for run]"),
-    setting(Logging, "log-format", One("FORMAT"), "auto", "text, json, journald, or auto for journald under systemd and text elsewhere"),
-];
+// `setup` is in every set, since it saves its settings for the agent.
+const ALL: &[Command] = Command::VARIANTS;
+const ON_NODE: &[Command] = &[Show, Labels, Get, Write, Run, Setup, Doctor, Capture];
+const LABELS: &[Command] = &[Show, Labels, Write, Run, Instance, Setup, Doctor, Capture];
+const FIELDS: &[Command] = &[Show, Get, Write, Run, Instance, Setup, Doctor, Capture];
+const NODE_IP: &[Command] = &[Show, Get, Write, Run, Setup, Doctor, Capture];
+const FILES: &[Command] = &[Write, Run, Setup, Doctor];
+const NODE: &[Command] = &[Run, Setup, Doctor];
+const AGENT: &[Command] = &[Run, Setup];
+
+settings! {
+    Config: Discovery, ALL, One("FILE"), "", "The settings file [default: /etc/nodemeta/nodemeta.conf]";
+    Root: Discovery, ALL, One("DIR"), "/", "Prefix for every default path, or a capture to replay";
+    Provider: Discovery, ALL, One("CLOUD"), "", "The cloud, instead of detecting it";
+    Offline: Discovery, ON_NODE, Switch, "", "Send no packet";
+    MetadataUrl: Discovery, ON_NODE, One("URL"), "", "Base URL of the metadata service, instead of searching for it";
+    ConfigDrive: Discovery, ON_NODE, One("PATH"), "", "The config drive: a device, an image or a folder [default: found by label]";
+    CloudConfig: Discovery, ALL, One("FILE"), "", "The cloud provider's config [default: cloud.conf, cloud-config or qingcloud.yaml in /etc/kubernetes]";
+    Api: Discovery, ON_NODE, One("WHEN"), "auto", "When to ask the cloud's API: auto, always or never";
+    Timeout: Discovery, ALL, One("DURATION"), "60s", "The longest that discovery may take";
+    LiveWait: Discovery, ON_NODE, One("DURATION"), "2s", "How long to wait for a source that has not answered, once the required fields are known";
+    Require: Discovery, ON_NODE, List("FIELD"), "instance-id", "Fields without which the run fails";
+    InstanceId: Result, ON_NODE, One("ID"), "", "Use this instance id";
+    Region: Result, ALL, One("NAME"), "", "Use this region";
+    Zone: Result, ON_NODE, One("NAME"), "", "Use this zone";
+    InstanceType: Result, ON_NODE, One("NAME"), "", "Use this instance type";
+    Publish: Result, [Labels, Write, Run, Setup, Doctor], List("WHAT"), "labels,node-ip,provider-id", "What reaches the kubelet and the Node";
+    ProviderIdFormat: Result, FIELDS, One("TEMPLATE"), "", "Form of the provider ID, with {id}, {region} and {zone} [default: the cloud's own]";
+    Label: Result, LABELS, List("KEY=VALUE"), "", "Add a fixed label";
+    LabelFromTag: Result, LABELS, List("KEY[=LABEL]"), "", "Add a label from the instance's tags or metadata";
+    HostLabel: Result, LABELS, Switch, "", "Add the hypervisor as nodemeta/host-id (needs the API)";
+    BetaLabels: Result, LABELS, Switch, "", "Add the old beta keys for region, zone and instance type";
+    SkipLabel: Result, LABELS, List("KEY"), "", "Leave a label to someone else";
+    NodeIpFrom: Result, NODE_IP, List("WHERE"), "", "Interfaces, cloud networks or CIDRs for the node IP, in order of preference";
+    ExcludeAddress: Result, FIELDS, List("CIDR"), "", "Never publish these addresses";
+    IpFamily: Result, NODE_IP, List("FAMILY"), "auto", "Families of the node IP: auto, ipv4, ipv6, ipv4,ipv6 or ipv6,ipv4";
+    OutputDir: Agent, FILES, One("DIR"), "", "Where identity.json and kubelet.env go [default: /run/nodemeta]";
+    StateDir: Agent, ON_NODE, One("DIR"), "", "Where the last live values are kept [default: /var/lib/nodemeta]";
+    Target: Agent, FILES, One("NAME"), "", "Also write a config file for k3s or rke2";
+    Refresh: Agent, AGENT, One("DURATION"), "5m", "How often the agent repeats discovery";
+    SyncNode: Agent, NODE, Switch, "", "Keep the Node's labels and provider ID up to date";
+    InitializeNode: Agent, NODE, Switch, "", "Also write addresses and remove the uninitialized taint, in place of a cloud controller";
+    OverwriteLabels: Agent, NODE, Switch, "", "Replace label values that someone else wrote";
+    DryRun: Agent, [Write, Run, Setup], Switch, "", "Only report what would change on the Node, or what setup would do";
+    NodeName: Agent, NODE, One("NAME"), "", "The Node [default: from the kubelet's certificate, else the host's name]";
+    Kubeconfig: Agent, NODE, One("FILE"), "", "Credentials for the Node [default: the pod's service account]";
+    KubeApiServer: Agent, NODE, One("URL"), "", "The Kubernetes API server, instead of the one that the credentials name";
+    Listen: Agent, AGENT, One("ADDRESS"), "", "Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:19743";
+    Log: Logging, ALL, One("LEVEL"), "", "error, warn, info, debug or trace [default: warn; info for run]";
+    LogFormat: Logging, ALL, One("FORMAT"), "auto", "text, json, journald, or auto for journald under systemd and text elsewhere";
+}

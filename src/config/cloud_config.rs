@@ -47,7 +47,7 @@ pub struct CloudConfig {
 impl CloudConfig {
     pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
         let parse = || {
-            let text = typed_text(bytes)?;
+            let text = &typed_text(bytes)?;
             let is_yaml = looks_like_yaml(text);
             let entries = if is_yaml { yaml_entries(text)? } else { gcfg::parse(text)? };
             Ok(Self { path: path.to_owned(), is_yaml, entries })
@@ -116,10 +116,10 @@ impl CloudConfig {
         self.entries.iter().filter(|entry| entry.cut_by_comment).map(|entry| self.error_at(entry, advice).0).collect()
     }
 
-    /// A copy with the `public` keys, and the `marks` without their values.
-    pub fn without_secrets(&self, public: &[&str], marks: &[&str]) -> Self {
+    /// A copy with the `public` keys, and the `names_only` keys without their values.
+    pub fn without_secrets(&self, public: &[&str], names_only: &[&str]) -> Self {
         let among = |names: &[&str], entry: &Entry| names.iter().any(|name| entry.is(name));
-        let keep = |entry: &Entry| match (among(public, entry), among(marks, entry)) {
+        let keep = |entry: &Entry| match (among(public, entry), among(names_only, entry)) {
             (true, _) => Some(entry.clone()),
             (_, true) => Some(Entry { value: Some(String::new()), ..entry.clone() }),
             _ => None,

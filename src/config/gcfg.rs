@@ -5,10 +5,15 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::Entry;
+use super::{Entry, STRAY_CONTROL};
 
 /// The entries in order, with section and key names in lower case. Subsections are left out.
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
+    // gcfg refuses a NUL. It takes a bare CR for a blank, and so would read such a file as one comment.
+    let is_one_line = !text.contains('\n');
+    if let Some(at) = text.lines().position(|line| line.contains('\0') || (is_one_line && line.trim().contains('\r'))) {
+        return Err(format!("line {}: {STRAY_CONTROL}", at + 1));
+    }
     let mut scanner = Scanner { chars: text.chars().peekable(), line: 1 };
     scanner.entries().map_err(|why| format!("line {}: {why}", scanner.line))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::ConfigError;
-use super::catalog::{self, Kind, SETTINGS, Setting};
+use super::catalog::{Kind, Setting};
 use crate::model::text::{closest, excerpt};
 
 /// One occurrence of a setting.
@@ -17,11 +17,11 @@ pub struct Given {
 
 /// The settings from one place, or from several laid over each other.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Layer(BTreeMap<&'static str, Vec<Given>>);
+pub struct Layer(BTreeMap<Setting, Vec<Given>>);
 
 impl Layer {
-    pub fn add(&mut self, setting: &Setting, value: &str, origin: String) {
-        self.0.entry(setting.name).or_default().push(Given { value: value.to_owned(), origin });
+    pub fn add(&mut self, setting: Setting, value: &str, origin: String) {
+        self.0.entry(setting).or_default().push(Given { value: value.to_owned(), origin });
     }
 
     /// Empty variables count as unset. Returns a warning for each that looks like a mistyped setting.
@@ -33,64 +33,68 @@ impl Layer {
             let variable = variable.to_string_lossy();
             let Some(name) = variable.strip_prefix("NODEMETA_").filter(|_| !value.is_empty()) else { continue };
             let name = name.to_ascii_lowercase().replace('_', "-");
-            if let Some(setting) = catalog::find(&name) {
+            if let Ok(setting) = name.parse() {
                 let value = value.to_str().ok_or_else(|| ConfigError(format!("{variable} is not UTF-8")))?;
                 layer.add(setting, value, variable.to_string());
-            } else if let Some(meant) =
-                closest(&name, SETTINGS.iter().map(|s| s.name)).and_then(catalog::find).filter(|_| !is_output(&name))
-            {
+            } else if let Some(meant) = closest_setting(&name).filter(|_| !is_output(&name)) {
                 warnings.push(format!("{} is not a setting; did you mean {}?", excerpt(&variable), meant.variable()));
             }
         }
         Ok((layer, warnings))
     }
 
-    /// This layer, with `lower` supplying each setting that it lacks.
+    /// This layer, with `lower` supplying each setting that it does not give.
     pub fn over(mut self, lower: Self) -> Self {
-        for (name, given) in lower.0 {
-            self.0.entry(name).or_insert(given);
+        for (setting, given) in lower.0 {
+            self.0.entry(setting).or_insert(given);
         }
         self
     }
 
     /// Each setting with its values: all of a list's, else the last.
-    pub fn values(&self) -> impl Iterator<Item = (&'static Setting, Vec<&str>)> {
-        SETTINGS.iter().filter_map(|setting| {
-            let given = self.0.get(setting.name)?;
-            let from = if matches!(setting.kind, Kind::List(_)) { 0 } else { given.len().saturating_sub(1) };
-            Some((setting, given[from..].iter().map(|given| given.value.as_str()).collect()))
+    pub fn values(&self) -> impl Iterator<Item = (Setting, Vec<&str>)> {
+        self.0.iter().map(|(setting, given)| {
+            let from = if matches!(setting.kind(), Kind::List(_)) { 0 } else { given.len().saturating_sub(1) };
+            (*setting, given[from..].iter().map(|given| given.value.as_str()).collect())
         })
     }
 
-    fn given_or_default(&self, name: &str) -> Vec<Given> {
-        let default =
-            || vec![Given { value: catalog::find(name).map_or("", |s| s.default).to_owned(), origin: name.to_owned() }];
-        self.0.get(name).cloned().unwrap_or_else(default)
+    fn given_or_default(&self, setting: Setting) -> Vec<Given> {
+        let default = || vec![Given { value: setting.default().to_owned(), origin: setting.to_string() }];
+        self.0.get(&setting).cloned().unwrap_or_else(default)
     }
 
     /// The last value. An empty one stands for the default.
-    pub fn one<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, ConfigError> {
-        let last = |layer: &Self| layer.given_or_default(name).pop().filter(|given| !given.value.trim().is_empty());
+    pub fn one<T>(
+        &self,
+        setting: Setting,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, ConfigError> {
+        let last = |layer: &Self| layer.given_or_default(setting).pop().filter(|given| !given.value.trim().is_empty());
         last(self)
             .or_else(|| last(&Self::default()))
             .map(|given| checked(&given, given.value.trim(), &parse))
             .transpose()
     }
 
-    pub fn list<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, ConfigError> {
-        let all = self.given_or_default(name);
+    pub fn list<T>(&self, setting: Setting, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, ConfigError> {
+        let all = self.given_or_default(setting);
         let items = all.iter().flat_map(|given| given.value.split(',').map(move |item| (given, item.trim())));
         items.filter(|(_, item)| !item.is_empty()).map(|(given, item)| checked(given, item, &parse)).collect()
     }
 
-    pub fn switch(&self, name: &str) -> Result<bool, ConfigError> {
-        Ok(self.one(name, parse_switch)?.unwrap_or(false))
+    pub fn switch(&self, setting: Setting) -> Result<bool, ConfigError> {
+        Ok(self.one(setting, parse_switch)?.unwrap_or(false))
     }
 
     /// Where the setting was last given, for an error about it.
-    pub fn origin(&self, name: &str) -> String {
-        self.given_or_default(name).pop().map(|given| given.origin).unwrap_or_default()
+    pub fn origin(&self, setting: Setting) -> String {
+        self.given_or_default(setting).pop().map(|given| given.origin).unwrap_or_default()
     }
+}
+
+pub(super) fn closest_setting(typed: &str) -> Option<Setting> {
+    closest(typed, Setting::ALL.iter().map(|setting| setting.name()))?.parse().ok()
 }
 
 /// Variables that nodemeta itself prints, and that are close to a setting's name.

@@ -9,6 +9,7 @@ mod settings;
 pub mod settings_file;
 pub mod yaml;
 
+pub use catalog::Setting;
 pub use cloud_config::{CloudConfig, Entry};
 pub use duration::parse_duration;
 pub use layers::{Given, Layer};
@@ -17,26 +18,19 @@ pub use settings::{ApiMode, LogFormat, NodeSync, Settings, Target};
 pub const OUTPUT_DIR: &str = "/run/nodemeta";
 pub const STATE_DIR: &str = "/var/lib/nodemeta";
 
+const STRAY_CONTROL: &str = "a NUL or a bare CR; save the file as UTF-8, with LF or CRLF line ends";
+
 /// Bad usage or configuration. The text names the place, the cause and the remedy, and never a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(pub String);
 
-/// The text of a file that a person typed, without its byte order mark.
-pub fn typed_text(bytes: &[u8]) -> Result<&str, String> {
-    let line_of = |at: usize| bytes[..at].iter().filter(|b| **b == b'\n').count() + 1;
-    if bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) {
-        return Err("line 1: the file is UTF-16; save it as UTF-8".into());
+/// The text of a file that a person typed: UTF-8, or what its byte order mark says.
+pub fn typed_text(bytes: &[u8]) -> Result<String, String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        let line = text.chars().take_while(|c| *c != char::REPLACEMENT_CHARACTER).filter(|c| *c == '\n').count() + 1;
+        return Err(format!("line {line}: not UTF-8; save the file as UTF-8"));
     }
-    let text = std::str::from_utf8(bytes)
-        .map_err(|e| format!("line {}: not UTF-8; save the file as UTF-8", line_of(e.valid_up_to())))?;
-    if let Some(at) = text.find('\0') {
-        return Err(format!("line {}: a NUL byte; save the file as UTF-8 text", line_of(at)));
-    }
-    if let Some((at, _)) =
-        text.match_indices('\r').find(|_| !text.contains('\n')).filter(|(at, _)| !text[*at..].trim().is_empty())
-    {
-        return Err(format!("line {}: lines end in a bare CR; save the file with LF or CRLF", line_of(at)));
-    }
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+    Ok(text.into_owned())
 }

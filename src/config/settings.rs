@@ -5,21 +5,24 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use strum::{IntoStaticStr, VariantArray};
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
-use super::{ConfigError, Layer, parse_duration};
+use super::{ConfigError, Layer, Setting, parse_duration};
 use crate::model::text::{closest, join};
 use crate::model::{Family, Field, IpFamily, NodeIpSource, NodeOptions, ProviderIdFormat, Publish, TagLabel, labels};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum ApiMode {
     Auto,
     Always,
     Never,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Target {
     K3s,
     Rke2,
@@ -27,11 +30,12 @@ pub enum Target {
 
 impl Target {
     pub fn name(self) -> &'static str {
-        if self == Self::K3s { "k3s" } else { "rke2" }
+        self.into()
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum LogFormat {
     Auto,
     Text,
@@ -83,66 +87,58 @@ pub struct Settings {
 impl Settings {
     /// `clouds` are the names that `provider` may take.
     pub fn from_layer(given: &Layer, clouds: &[&str]) -> Result<Self, ConfigError> {
-        let text = |name| given.one(name, |value| Ok(value.to_owned()));
-        let path = |name| given.one(name, |value| Ok(PathBuf::from(value)));
-        let positive = |name| given.one(name, positive_duration).map(Option::unwrap_or_default);
+        let text = |setting| given.one(setting, |value| Ok(value.to_owned()));
+        let path = |setting| given.one(setting, |value| Ok(PathBuf::from(value)));
+        let positive = |setting| given.one(setting, positive_duration).map(Option::unwrap_or_default);
         let node = node_options(given)?;
-        let mut require = given.list("require", choice(&Field::ALL.map(|field| (field.name(), field))))?;
+        let mut require = given.list(Setting::Require, choice(&Field::ALL.map(|field| (field.name(), field))))?;
         require.extend(node.provider_id_format.iter().flat_map(ProviderIdFormat::fields));
         require.sort();
         require.dedup();
-        let publish =
-            given.list("publish", choice(&["labels", "node-ip", "provider-id", "none"].map(|what| (what, what))))?;
+        let publish = given
+            .list(Setting::Publish, choice(&["labels", "node-ip", "provider-id", "none"].map(|what| (what, what))))?;
         let clouds: Vec<_> = clouds.iter().map(|name| (*name, *name)).collect();
-        let initialize = given.switch("initialize-node")?;
+        let initialize = given.switch(Setting::InitializeNode)?;
         Ok(Self {
-            provider: given.one("provider", choice(&clouds))?.map(str::to_owned),
-            offline: given.switch("offline")?,
-            metadata_url: given.one("metadata-url", |value| url(value, &["http"]))?,
-            config_drive: path("config-drive")?,
-            cloud_config: path("cloud-config")?,
-            api: given.one("api", choice(&API_MODES))?.unwrap_or(ApiMode::Auto),
-            timeout: positive("timeout")?,
-            live_wait: given.one("live-wait", parse_duration)?.unwrap_or_default(),
+            provider: given.one(Setting::Provider, choice(&clouds))?.map(str::to_owned),
+            offline: given.switch(Setting::Offline)?,
+            metadata_url: given.one(Setting::MetadataUrl, |value| url(value, &["http"]))?,
+            config_drive: path(Setting::ConfigDrive)?,
+            cloud_config: path(Setting::CloudConfig)?,
+            api: given.one(Setting::Api, variant)?.unwrap_or(ApiMode::Auto),
+            timeout: positive(Setting::Timeout)?,
+            live_wait: given.one(Setting::LiveWait, parse_duration)?.unwrap_or_default(),
             require,
-            instance_id: text("instance-id")?,
-            region: text("region")?,
-            zone: text("zone")?,
-            instance_type: text("instance-type")?,
+            instance_id: text(Setting::InstanceId)?,
+            region: text(Setting::Region)?,
+            zone: text(Setting::Zone)?,
+            instance_type: text(Setting::InstanceType)?,
             publish: Publish {
                 labels: publish.contains(&"labels"),
                 node_ip: publish.contains(&"node-ip"),
                 provider_id: publish.contains(&"provider-id"),
             },
             node,
-            output_dir: path("output-dir")?,
-            state_dir: path("state-dir")?,
-            target: given.one("target", choice(&[Target::K3s, Target::Rke2].map(|target| (target.name(), target))))?,
-            refresh: positive("refresh")?,
+            output_dir: path(Setting::OutputDir)?,
+            state_dir: path(Setting::StateDir)?,
+            target: given.one(Setting::Target, variant)?,
+            refresh: positive(Setting::Refresh)?,
             sync: NodeSync {
-                enabled: given.switch("sync-node")? || initialize,
+                enabled: given.switch(Setting::SyncNode)? || initialize,
                 initialize,
-                overwrite_labels: given.switch("overwrite-labels")?,
-                node_name: given.one("node-name", node_name)?,
-                kubeconfig: path("kubeconfig")?,
-                api_server: given.one("kube-api-server", |value| url(value, &["https", "http"]))?,
+                overwrite_labels: given.switch(Setting::OverwriteLabels)?,
+                node_name: given.one(Setting::NodeName, node_name)?,
+                kubeconfig: path(Setting::Kubeconfig)?,
+                api_server: given.one(Setting::KubeApiServer, |value| url(value, &["https", "http"]))?,
             },
-            dry_run: given.switch("dry-run")?,
-            listen: given.one("listen", listen_address)?,
-            log: given.one("log", choice(&LOG_LEVELS))?,
-            log_format: given.one("log-format", choice(&LOG_FORMATS))?.unwrap_or(LogFormat::Auto),
+            dry_run: given.switch(Setting::DryRun)?,
+            listen: given.one(Setting::Listen, listen_address)?,
+            log: given.one(Setting::Log, choice(&LOG_LEVELS))?,
+            log_format: given.one(Setting::LogFormat, variant)?.unwrap_or(LogFormat::Auto),
         })
     }
 }
 
-const API_MODES: [(&str, ApiMode); 3] =
-    [("auto", ApiMode::Auto), ("always", ApiMode::Always), ("never", ApiMode::Never)];
-const LOG_FORMATS: [(&str, LogFormat); 4] = [
-    ("auto", LogFormat::Auto),
-    ("text", LogFormat::Text),
-    ("json", LogFormat::Json),
-    ("journald", LogFormat::Journald),
-];
 const LOG_LEVELS: [(&str, LevelFilter); 5] = [
     ("error", LevelFilter::ERROR),
     ("warn", LevelFilter::WARN),
@@ -152,23 +148,28 @@ const LOG_LEVELS: [(&str, LevelFilter); 5] = [
 ];
 
 fn node_options(given: &Layer) -> Result<NodeOptions, ConfigError> {
-    let families =
-        given.list("ip-family", choice(&[("auto", None), ("ipv4", Some(Family::V4)), ("ipv6", Some(Family::V6))]))?;
+    let families = given
+        .list(Setting::IpFamily, choice(&[("auto", None), ("ipv4", Some(Family::V4)), ("ipv6", Some(Family::V6))]))?;
     let ip_family = match families[..] {
         [] | [None] => IpFamily::Auto,
         [Some(only)] => IpFamily::Each(vec![only]),
         [Some(first), Some(second)] if first != second => IpFamily::Each(vec![first, second]),
-        _ => return Err(ConfigError(format!("{}: give auto, or each family at most once", given.origin("ip-family")))),
+        _ => {
+            return Err(ConfigError(format!(
+                "{}: give auto, or each family at most once",
+                given.origin(Setting::IpFamily)
+            )));
+        }
     };
     Ok(NodeOptions {
-        provider_id_format: given.one("provider-id-format", ProviderIdFormat::parse)?,
-        labels: given.list("label", fixed_label)?,
-        tag_labels: given.list("label-from-tag", tag_label)?,
-        host_label: given.switch("host-label")?,
-        beta_labels: given.switch("beta-labels")?,
-        skip_labels: given.list("skip-label", |key| Ok(key.to_owned()))?,
-        node_ip_from: given.list("node-ip-from", node_ip_source)?,
-        exclude_addresses: given.list("exclude-address", cidr)?,
+        provider_id_format: given.one(Setting::ProviderIdFormat, ProviderIdFormat::parse)?,
+        labels: given.list(Setting::Label, fixed_label)?,
+        tag_labels: given.list(Setting::LabelFromTag, tag_label)?,
+        host_label: given.switch(Setting::HostLabel)?,
+        beta_labels: given.switch(Setting::BetaLabels)?,
+        skip_labels: given.list(Setting::SkipLabel, |key| Ok(key.to_owned()))?,
+        node_ip_from: given.list(Setting::NodeIpFrom, node_ip_source)?,
+        exclude_addresses: given.list(Setting::ExcludeAddress, cidr)?,
         ip_family,
     })
 }
@@ -183,6 +184,10 @@ fn choice<'a, T: Copy>(choices: &'a [(&str, T)]) -> impl Fn(&str) -> Result<T, S
             format!("{hint}the choices are {}", join(names, ", "))
         })
     }
+}
+
+fn variant<T: VariantArray + Copy + Into<&'static str>>(typed: &str) -> Result<T, String> {
+    choice(&Vec::from_iter(T::VARIANTS.iter().map(|variant| ((*variant).into(), *variant))))(typed)
 }
 
 fn positive_duration(text: &str) -> Result<Duration, String> {

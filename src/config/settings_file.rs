@@ -2,9 +2,10 @@
 
 use ini::{Ini, ParseOption};
 
-use super::catalog::{self, Kind, SETTINGS};
-use super::{ConfigError, Layer, typed_text};
-use crate::model::text::{closest, excerpt};
+use super::catalog::{Kind, Setting};
+use super::layers::closest_setting;
+use super::{ConfigError, Layer, STRAY_CONTROL, typed_text};
+use crate::model::text::excerpt;
 
 pub const DEFAULT_PATH: &str = "/etc/nodemeta/nodemeta.conf";
 
@@ -21,11 +22,13 @@ pub fn parse(path: &str, bytes: &[u8]) -> Result<Layer, ConfigError> {
 
 fn add_line(layer: &mut Layer, line: &str, place: &str) -> Result<(), String> {
     const NOT_A_SETTING: &str = "write each setting as NAME = VALUE, and start a comment with #";
-    if line.is_empty() || line.starts_with(['#', ';']) {
+    if line.contains(['\0', '\r']) {
+        return Err(STRAY_CONTROL.into());
+    } else if line.is_empty() || line.starts_with(['#', ';']) {
         return Ok(());
     }
-    if let Some(switch) = catalog::find(&canonical(line)).filter(|setting| setting.kind == Kind::Switch) {
-        layer.add(switch, "true", format!("{place}: {}", switch.name));
+    if let Some(switch) = canonical(line).parse::<Setting>().ok().filter(|setting| setting.kind() == Kind::Switch) {
+        layer.add(switch, "true", format!("{place}: {switch}"));
         return Ok(());
     }
     let options = ParseOption { enabled_escape: false, ..ParseOption::default() };
@@ -38,11 +41,9 @@ fn add_line(layer: &mut Layer, line: &str, place: &str) -> Result<(), String> {
         }
         for (key, value) in entries {
             let name = canonical(key);
-            let setting = catalog::find(&name).ok_or_else(|| {
-                match closest(&name, SETTINGS.iter().map(|setting| setting.name)) {
-                    Some(meant) => format!("{} is not a setting; did you mean {meant}?", excerpt(key)),
-                    None => format!("{} is not a setting; nodemeta --help lists them", excerpt(key)),
-                }
+            let setting: Setting = name.parse().map_err(|_| match closest_setting(&name) {
+                Some(meant) => format!("{} is not a setting; did you mean {meant}?", excerpt(key)),
+                None => format!("{} is not a setting; nodemeta --help lists them", excerpt(key)),
             })?;
             if setting.locates_settings() {
                 return Err(format!(

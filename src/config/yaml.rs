@@ -1,20 +1,66 @@
-//! YAML, read so that no error shows what the file holds.
+//! Reading and writing YAML.
 
 use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::granit_parser::ErrorKind::{TabInBlockIndentation, TabInIndentation, TabInPlainScalar};
+use serde_saphyr::{DoubleQuoted, Error, ExternalMessageSource};
+
+use crate::model::text::escape_unprintable;
 
 /// Parse into typed `String`s: an untyped `0123` would become a number.
-pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false }).map_err(|error| {
-        // The parser's own words can quote a value, such as a password that starts with `*`.
-        let line = error.location().map_or(0, |at| at.line());
-        let tabbed = text.lines().nth((line as usize).saturating_sub(1)).is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'));
-        let cause = if tabbed {
-            "YAML cannot be indented with tabs; use spaces"
-        } else if error.to_string().contains("duplicate") {
-            "a key stands twice; remove one"
-        } else {
-            "not the YAML that is expected here; check the indentation, and put values with special characters in quotes"
-        };
-        if line == 0 { cause.to_owned() } else { format!("line {line}: {cause}") }
+pub fn parse<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T, String> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options(text.as_ref(), options).map_err(|error| {
+        error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause(error.original_error())
     })
+}
+
+/// The parser's own message can quote a value, such as a password that starts with `*`.
+fn cause(error: &Error) -> &'static str {
+    match error {
+        Error::DuplicateMappingKey { .. } => "a key is given twice; remove one",
+        Error::ExternalMessage { source, .. }
+            if let ExternalMessageSource::Parser(error) = &**source
+                && matches!(error.kind(), TabInBlockIndentation | TabInIndentation | TabInPlainScalar) =>
+        {
+            "YAML cannot be indented with tabs; use spaces"
+        }
+        _ => "not the YAML that is expected here; check the indentation, and quote values with special characters",
+    }
+}
+
+pub fn to_string(value: &impl Serialize) -> String {
+    let value = serde_json::to_value(value).unwrap_or_default();
+    let options = serde_saphyr::ser_options! { compact_list_indent: false };
+    escape_unprintable(serde_saphyr::to_string_with_options(&Quoted(&value), options).unwrap_or_default())
+}
+
+/// Puts each string value in double quotes, where no reader takes `no` for a boolean and escapes are allowed.
+struct Quoted<'a>(&'a Value);
+
+impl Serialize for Quoted<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::String(text) => DoubleQuoted(text).serialize(serializer),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Quoted)),
+            Value::Object(fields) => serializer.collect_map(fields.iter().map(|(key, value)| (key, Quoted(value)))),
+            other => other.serialize(serializer),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn strings_stay_strings_as_keys_and_as_values() {
+        for text in ["no", "y", "0123", "1e3", "1:30", "2001-01-01", "<<", "=", "~", ""] {
+            assert_eq!(to_string(&json!({text: [text]})), format!("\"{text}\":\n  - \"{text}\"\n"));
+        }
+        assert_eq!(to_string(&json!({"a": "\u{2066}"})), "a: \"\\u2066\"\n");
+    }
 }

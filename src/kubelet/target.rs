@@ -12,7 +12,6 @@ use crate::host::{Root, read_given};
 use crate::kubelet::Unit;
 use crate::model::text::printable;
 use crate::model::{Failure, Family, Interfaces, IpFamily};
-use crate::output::yaml;
 
 /// It sorts last, since a later file's list would replace ours.
 const LINK_NAME: &str = "zz-nodemeta.yaml";
@@ -49,7 +48,7 @@ pub fn file(folder: &Path, context: &Context, target: Target, flags: KubeletFlag
     let mut text = format!("# Written by nodemeta. It leaves out what {name}'s own options set.\n");
     match OwnOptions::read(&context.host.root, target).map(|own| own.additions(flags, may_be_dual_stack(context))) {
         Ok(additions) if additions.is_empty() => {}
-        Ok(additions) => text += &yaml(&additions),
+        Ok(additions) => text += &config::yaml::to_string(&additions),
         Err(why) => {
             text += &format!("# It is empty, because those cannot be read: {}\n", printable(&why));
             // Once, not at every refresh.

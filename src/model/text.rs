@@ -24,6 +24,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
+/// JSON or YAML with `\uXXXX` for what its writer left unescaped. That must be inside double quotes.
+pub fn escape_unprintable(document: String) -> String {
+    let needs_escape = |c: char| c != '\n' && is_unprintable(c);
+    if !document.contains(needs_escape) {
+        return document;
+    }
+    document.chars().map(|c| if needs_escape(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect()
+}
+
 /// The start of a text of any length, for quoting in a message.
 pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 200;

@@ -21,7 +21,7 @@ pub fn write_files(context: &Context, identity: &Identity, withheld: &BTreeSet<S
     replace(&files)
 }
 
-/// Makes the target's file anew from `kubelet.env`, for the operator's options as they are now.
+/// Rewrites the target's file from `kubelet.env`, for the operator's options as they are now.
 pub fn rewrite_target(context: &Context, target: Target) -> Result<Vec<PathBuf>, Error> {
     const LIMIT: u64 = 1 << 20;
     let folder = context.output_dir();

@@ -6,10 +6,9 @@ mod foreign_labels;
 mod json;
 pub mod style;
 pub mod table;
-mod yaml;
 
+pub use crate::config::yaml::to_string as yaml;
 pub use env::env;
 pub use files::{rewrite_target, write_files};
 pub use foreign_labels::ForeignLabels;
 pub use json::{json, json_line};
-pub use yaml::yaml;

@@ -1,6 +1,8 @@
 //! Colour, for a terminal only.
 
-use std::io::IsTerminal;
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anstyle::AnsiColor;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
@@ -18,26 +20,20 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn for_stream(stream: &impl IsTerminal) -> Self {
-        let is =
-            |name, unwanted: fn(&std::ffi::OsStr) -> bool| std::env::var_os(name).is_some_and(|value| unwanted(&value));
-        Self {
-            coloured: stream.is_terminal()
-                && !is("NO_COLOR", |value| !value.is_empty())
-                && !is("TERM", |value| value == "dumb"),
-        }
+    pub fn for_stream(stream: &impl RawStream) -> Self {
+        Self { coloured: AutoStream::choice(stream) != ColorChoice::Never }
     }
 
     pub fn paint(self, tone: Tone, text: &str) -> String {
-        let code = match tone {
-            _ if !self.coloured || text.is_empty() => return text.to_owned(),
-            Tone::Plain => return text.to_owned(),
-            Tone::Strong => "1",
-            Tone::Faint => "2",
-            Tone::Good => "32",
-            Tone::Warning => "33",
-            Tone::Bad => "1;31",
+        let style = match tone {
+            _ if !self.coloured || text.is_empty() => anstyle::Style::new(),
+            Tone::Plain => anstyle::Style::new(),
+            Tone::Strong => anstyle::Style::new().bold(),
+            Tone::Faint => anstyle::Style::new().dimmed(),
+            Tone::Good => AnsiColor::Green.on_default(),
+            Tone::Warning => AnsiColor::Yellow.on_default(),
+            Tone::Bad => AnsiColor::Red.on_default().bold(),
         };
-        format!("\x1b[{code}m{text}\x1b[0m")
+        format!("{style}{text}{style:#}")
     }
 }

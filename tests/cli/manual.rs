@@ -69,12 +69,12 @@ fn the_settings_page_has_every_setting_and_its_default_and_no_other() {
     let page = read("docs/settings.md");
     let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
     let rows: Vec<(&str, &str)> = rows.collect();
-    let settings = nodemeta::config::catalog::SETTINGS;
-    let names = BTreeSet::from_iter(settings.iter().map(|setting| setting.name));
+    let settings = nodemeta::config::Setting::ALL;
+    let names = BTreeSet::from_iter(settings.iter().map(|setting| setting.name()));
     assert_eq!(BTreeSet::from_iter(rows.iter().map(|(name, _)| *name)), names);
-    for setting in settings.iter().filter(|setting| !setting.default.is_empty()) {
-        let (_, rest) = rows.iter().find(|(name, _)| *name == setting.name).unwrap();
-        assert!(rest.starts_with(&format!(" `{}` |", setting.default)), "{}", setting.name);
+    for setting in settings.iter().filter(|setting| !setting.default().is_empty()) {
+        let (_, rest) = rows.iter().find(|(name, _)| *name == setting.name()).unwrap();
+        assert!(rest.starts_with(&format!(" `{}` |", setting.default())), "{}", setting.name());
     }
 }
 
@@ -85,9 +85,10 @@ fn every_field_and_metric_is_in_the_manual() {
         assert!(page.contains(&format!("`{field}`")), "{field}");
     }
     let source = read("src/agent/metrics.rs");
-    let served = source.split(".family(\"").skip(1).map(|rest| rest.split('"').next().unwrap());
+    let served = source.split(".register(").skip(1).map(|rest| rest.split('"').nth(1).unwrap());
     let page = read("docs/agent.md");
     let listed = page.lines().filter_map(|line| line.strip_prefix("| `nodemeta_")?.split('`').next());
+    let listed = listed.map(|name| name.trim_end_matches("_total").trim_end_matches("_info"));
     assert_eq!(BTreeSet::from_iter(listed), BTreeSet::from_iter(served));
 }
 

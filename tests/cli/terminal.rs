@@ -45,6 +45,23 @@ fn every_commands_help_has_an_example_of_it() {
 }
 
 #[test]
+fn a_commands_help_lists_only_its_settings_and_the_others_stay_accepted() {
+    let root = nova_guest(json!({}));
+    let node = Nodemeta::offline(&root);
+    for (command, listed, unlisted) in [
+        (&["labels"][..], "--label-from-tag", "--node-ip-from"),
+        (&["get"], "--node-ip-from", "--skip-label"),
+        (&["show"], "--zone", "--listen"),
+        (&["write"], "--output-dir", "--refresh"),
+        (&["instance", "list"], "--cloud-config", "--config-drive"),
+    ] {
+        let help = node.run(&[command, &["--help"]].concat()).success().stdout;
+        assert!(help.contains(listed) && !help.contains(unlisted), "{help}");
+    }
+    assert_eq!(node.run(&["get", "zone", "--listen", ":1", "--skip-label", "a"]).success().line(), "zone-a");
+}
+
+#[test]
 fn columns_line_up_whatever_the_width_of_the_letters() {
     let root = nova_guest(json!({"name": "Zürich", "availability_zone": "华东 1"}));
     let table = Nodemeta::offline(&root).run(&["show"]).success().stdout;

@@ -56,13 +56,13 @@ fn line_ends_a_bom_letter_case_blanks_quotes_and_comments_change_nothing() {
 }
 
 #[test]
-fn another_encoding_is_an_error_with_the_line_and_the_remedy() {
+fn an_encoding_without_a_byte_order_mark_is_an_error_with_the_line_and_the_remedy() {
     for (path, text) in FILES {
         let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(show(path, &utf16).success().json(), show(path, text).success().json());
         let latin1 = [b"\n# Z\xfcrich\n", text.as_bytes()].concat();
         for (content, line, remedy) in [
             (utf16[2..].to_vec(), "line 1", "UTF-8"),
-            (utf16, "line 1", "UTF-16"),
             (latin1, "line 2", "UTF-8"),
             (text.replace('\n', "\r").into_bytes(), "line 1", "CRLF"),
         ] {

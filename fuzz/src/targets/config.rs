@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use nodemeta::cloud::{self, CloudContext};
-use nodemeta::config::catalog::SETTINGS;
-use nodemeta::config::{CloudConfig, Layer, Settings, parse_duration, settings_file};
+use nodemeta::config::{CloudConfig, Layer, Setting, Settings, parse_duration, settings_file};
 use nodemeta::context::Context;
 use nodemeta::host::{Host, Recorder, Root};
 use nodemeta::model::{Conventions, Facts, Known, ProviderIdFormat, Resolved, project, same_uuid};
@@ -24,7 +23,7 @@ const SETTINGS_FILE: &str = "[nodemeta]\nprovider = openstack\nmetadata-url = ht
 
 fn seeds() -> Vec<Vec<u8>> {
     let files = [samples("qingcloud/config", ""), samples("ovirt/config", ""), vec![CLOUD_CONF.into()]].concat();
-    let settings = SETTINGS.iter().map(|setting| format!("{} = {}\n", setting.name, setting.default));
+    let settings = Setting::ALL.iter().map(|setting| format!("{setting} = {}\n", setting.default()));
     let ids = cloud::names().into_iter().map(|name| format!("{name}://region/{ID}"));
     let values = ["1h2.5m3µs", "x:///{region}/{id}", "qingcloud://i-abcd1234"].map(String::from);
     [tagged(0, files), tagged(1, settings.chain([SETTINGS_FILE.into()])), tagged(2, ids.chain(values))].concat()

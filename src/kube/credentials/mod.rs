@@ -81,7 +81,7 @@ fn from_kubeconfig(path: &Path, options: &Options) -> Result<Loaded, Error> {
         failure => Error::Credentials(failure.to_string()),
     })?;
     typed_text(&bytes)
-        .and_then(|text| interpret(text, &files, options))
+        .and_then(|text| interpret(&text, &files, options))
         .map_err(|why| Error::Credentials(format!("{}: {why}", path.display())))
 }
 

@@ -12,7 +12,7 @@ use std::path::Path;
 use crate::cloud;
 use crate::config::OUTPUT_DIR;
 use crate::config::settings_file::{self, DEFAULT_PATH};
-use crate::config::{ConfigError, Layer, Settings};
+use crate::config::{ConfigError, Layer, Setting, Settings};
 use crate::host::Root;
 use crate::kubelet::target;
 use agent_unit::AgentUnit;
@@ -44,18 +44,18 @@ pub fn plan(root: &Root, distribution: Distribution, given: &Layer) -> Result<Ve
     let mut file = SettingsFile::read(root)?;
     file.forget_others(distribution);
     file.save(given)?;
-    file.suggest("sync-node", "true");
-    distribution.target().inspect(|target| file.suggest("target", target.name()));
+    file.suggest(Setting::SyncNode, "true");
+    distribution.target().inspect(|target| file.suggest(Setting::Target, target.name()));
     let settings = Settings::from_layer(&file.layer()?, &cloud::names())?;
     if distribution.target().is_some() && settings.target != distribution.target() {
         let name = distribution.name();
         return Err(ConfigError(format!("the target setting is not {name}; run setup with --target {name}")));
     }
     let (wanted, kubeconfig) = wiring(root, distribution, &settings)?;
-    if kubeconfig.is_some() && given.values().all(|(setting, _)| setting.name != "kubeconfig") {
-        file.forget("kubeconfig", distribution.kubeconfig());
+    if kubeconfig.is_some() && given.values().all(|(setting, _)| setting != Setting::Kubeconfig) {
+        file.forget(Setting::Kubeconfig, distribution.kubeconfig());
     }
-    file.suggest("kubeconfig", kubeconfig.as_deref().unwrap_or(distribution.kubeconfig()));
+    file.suggest(Setting::Kubeconfig, kubeconfig.as_deref().unwrap_or(distribution.kubeconfig()));
 
     let is_wanted = |path: &String| wanted.iter().any(|change| change.path == *path);
     let stale = own_paths(root).into_iter().filter(|path| !is_wanted(path)).map(|path| Change::new(path, Wanted::Gone));

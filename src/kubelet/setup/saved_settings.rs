@@ -2,7 +2,7 @@
 
 use super::change::LIMIT;
 use super::{Change, Distribution, Wanted};
-use crate::config::catalog::{self, Kind, Setting};
+use crate::config::catalog::{Kind, Setting};
 use crate::config::settings_file::{self, DEFAULT_PATH};
 use crate::config::{ConfigError, Layer, typed_text};
 use crate::host::Root;
@@ -45,39 +45,39 @@ impl SettingsFile {
 
     /// Takes in the settings that setup was given.
     pub fn save(&mut self, given: &Layer) -> Result<(), ConfigError> {
-        let lasting = |setting: &Setting| !setting.locates_settings() && setting.name != "dry-run";
-        for (setting, values) in given.values().filter(|(setting, _)| lasting(setting)) {
-            let is_path = matches!(setting.kind, Kind::One("FILE" | "DIR" | "PATH"));
+        let lasting = |setting: Setting| !setting.locates_settings() && setting != Setting::DryRun;
+        for (setting, values) in given.values().filter(|(setting, _)| lasting(*setting)) {
+            let is_path = matches!(setting.kind(), Kind::One("FILE" | "DIR" | "PATH"));
             if is_path && values.iter().any(|path| !path.is_empty() && !path.starts_with('/')) {
-                return Err(ConfigError(format!("{}: give the full path", given.origin(setting.name))));
+                return Err(ConfigError(format!("{}: give the full path", given.origin(setting))));
             }
             let lines = values.iter().map(|value| line(setting, value)).collect::<Option<String>>();
-            let unsavable = || format!("{}: this value cannot stand in {DEFAULT_PATH}", given.origin(setting.name));
-            self.set(setting.name, &lines.ok_or_else(|| ConfigError(unsavable()))?);
+            let unsavable = || format!("{}: this value cannot stand in {DEFAULT_PATH}", given.origin(setting));
+            self.set(setting, &lines.ok_or_else(|| ConfigError(unsavable()))?);
             // Left in force, it would win over the block, or add to its list.
-            let retire = |line| if sets(line, setting.name) { format!("{REPLACED}{line}") } else { line.to_owned() };
+            let retire = |line| if sets(line, setting) { format!("{REPLACED}{line}") } else { line.to_owned() };
             self.rest = self.rest.split_inclusive('\n').map(retire).collect();
         }
         Ok(())
     }
 
     /// Gives a setting this value, unless it has one.
-    pub fn suggest(&mut self, name: &str, value: &str) {
+    pub fn suggest(&mut self, name: Setting, value: &str) {
         if !self.block.lines().chain(self.rest.lines()).any(|line| sets(line, name)) {
-            self.set(name, &catalog::find(name).and_then(|setting| line(setting, value)).unwrap_or_default());
+            self.set(name, &line(name, value).unwrap_or_default());
         }
     }
 
     /// Drops what an earlier setup suggested for another distribution.
     pub fn forget_others(&mut self, distribution: Distribution) {
         for other in Distribution::ALL.into_iter().filter(|other| *other != distribution) {
-            self.forget("kubeconfig", other.kubeconfig());
-            self.forget("target", other.name());
+            self.forget(Setting::Kubeconfig, other.kubeconfig());
+            self.forget(Setting::Target, other.name());
         }
     }
 
     /// Drops this value, if an earlier setup suggested it.
-    pub fn forget(&mut self, name: &str, value: &str) {
+    pub fn forget(&mut self, name: Setting, value: &str) {
         let stale = format!("{name} = {value}");
         self.block = self.block.split_inclusive('\n').filter(|line| line.trim() != stale).collect();
     }
@@ -103,7 +103,7 @@ impl SettingsFile {
     }
 
     /// Where the setting stood, so that the same call gives the same file.
-    fn set(&mut self, name: &str, lines: &str) {
+    fn set(&mut self, name: Setting, lines: &str) {
         let mut block: Vec<&str> = self.block.split_inclusive('\n').collect();
         let at = block.iter().position(|line| sets(line, name)).unwrap_or(block.len());
         block.retain(|line| !sets(line, name));
@@ -113,19 +113,19 @@ impl SettingsFile {
 }
 
 /// What the line gives the setting, as the agent will read it.
-fn values_in(line: &str, name: &str) -> Option<Vec<String>> {
+fn values_in(line: &str, name: Setting) -> Option<Vec<String>> {
     let layer = settings_file::parse(DEFAULT_PATH, line.as_bytes()).ok()?;
-    let (_, values) = layer.values().find(|(setting, _)| setting.name == name)?;
+    let (_, values) = layer.values().find(|(setting, _)| *setting == name)?;
     Some(values.into_iter().map(str::to_owned).collect())
 }
 
-fn sets(line: &str, name: &str) -> bool {
+fn sets(line: &str, name: Setting) -> bool {
     values_in(line, name).is_some()
 }
 
 /// A line that reads back as this value.
-fn line(setting: &Setting, value: &str) -> Option<String> {
-    let (name, value) = (setting.name, value.trim());
+fn line(setting: Setting, value: &str) -> Option<String> {
+    let (name, value) = (setting, value.trim());
     let spellings = ["", "\"", "'"].map(|quote| format!("{name} = {quote}{value}{quote}\n"));
     spellings.into_iter().find(|line| values_in(line, name).is_some_and(|read| read == [value]))
 }

@@ -4,7 +4,7 @@ mod oracle;
 
 use std::time::Duration;
 
-use nodemeta::config::{Layer, Settings, catalog};
+use nodemeta::config::{Layer, Settings};
 use nodemeta::model::*;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -67,7 +67,7 @@ fn text() -> impl Strategy<Value = String> {
 fn options(settings: &[(&str, &str)]) -> NodeOptions {
     let mut flags = Layer::default();
     for (name, value) in settings {
-        flags.add(catalog::find(name).unwrap(), value, (*name).to_owned());
+        flags.add(name.parse().unwrap(), value, (*name).to_owned());
     }
     Settings::from_layer(&flags, &[]).unwrap().node
 }

@@ -64,7 +64,7 @@ fn bad_settings_are_refused_but_do_not_block_undo() {
 
     root.write(SETTINGS, "");
     node(&root).run(&["setup"]).success();
-    root.write(SETTINGS, b"\xff\xfez\0");
+    root.write(SETTINGS, b"z\xff");
     node(&root).run(&["setup", "--undo"]).success().says("left as it is");
     assert!(!root.join(DROP_IN).exists());
 }
