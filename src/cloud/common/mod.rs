@@ -5,6 +5,7 @@ pub mod cloud_init;
 pub mod dmi;
 pub mod document;
 pub mod drive_source;
+pub mod lenient;
 pub mod service_reader;
 
 use std::sync::Arc;

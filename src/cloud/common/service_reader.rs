@@ -43,7 +43,7 @@ impl ServiceReader {
         Self { entries, held: Mutex::default() }
     }
 
-    /// Reads what this round still lacks: side by side, or on a refresh one after another.
+    /// Reads what this round has not read yet: side by side, or on a refresh one after another.
     /// `Ok(Some(_))` tells why a leaf is missing from an answer that is usable without it.
     pub async fn fetch(
         &self,
@@ -122,7 +122,7 @@ impl ServiceReader {
     }
 }
 
-/// A service that the operator named is believed. One that was searched for may be an outer VM's.
+/// A service that the operator named is trusted. One that was searched for may be an outer VM's.
 pub fn trust(context: &CloudContext) -> Trust {
     if context.settings.metadata_url.is_some() { Trust::Direct } else { Trust::Unverified }
 }

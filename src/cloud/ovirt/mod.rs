@@ -1,4 +1,4 @@
-//! oVirt and Red Hat Virtualization. There is no metadata service, and the config drive's id and zone are false.
+//! oVirt and Red Hat Virtualization. There is no metadata service, and the config drive's id and zone are made up.
 
 mod api;
 
@@ -42,7 +42,7 @@ fn is_the_engines(meta: &Value) -> bool {
 }
 
 fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
-    // The host name is the one thing on the drive that is true.
+    // The host name is the only right value on the drive.
     let drive = drive_source::source(context, vec![(META_DATA.into(), Shape::Json(&["hostname"]))], |files| {
         Ok(Facts { hostname: Known::text(document(files, META_DATA).text("hostname")), ..Facts::default() })
     });

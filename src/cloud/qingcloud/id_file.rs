@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::{instance, parse_id};
-use crate::cloud::common::document::{Lookup, Shape};
+use super::instance::Instance;
+use super::parse_id;
+use crate::cloud::common::document::Shape;
 use crate::cloud::common::instant_source;
 use crate::cloud::{CloudContext, Source};
 use crate::host::Host;
@@ -35,7 +36,7 @@ fn read(host: &Host) -> Result<Answer, Failure> {
         .ok_or_else(|| Failure::Fatal(format!("{PATH} holds \"{}\", which is no instance id", excerpt(&text))))?;
     let described = host
         .file(METADATA_PATH, METADATA.limit(), |bytes| METADATA.extract(bytes, &[]))
-        .and_then(|metadata| describe(&id, &metadata));
+        .and_then(|metadata| describe(&id, &Instance::deserialize(metadata).unwrap_or_default()));
     Ok(match described {
         Ok(facts) if is_another_machines(host, &facts) => {
             let why = format!("{METADATA_PATH} names none of this machine's NICs, as on a clone, and is not used");
@@ -53,17 +54,17 @@ fn is_another_machines(host: &Host, facts: &Facts) -> bool {
         && host.interfaces().is_ok_and(|local| !local.uplinks().is_empty() && !local.belong_to(facts))
 }
 
-fn describe(id: &str, metadata: &Value) -> Result<Facts, Failure> {
-    if let Some(other) = metadata.text("instance_id").filter(|other| *other != id) {
+fn describe(id: &str, metadata: &Instance) -> Result<Facts, Failure> {
+    if let Some(other) = metadata.instance_id.get().filter(|other| *other != id) {
         return Err(Failure::Fatal(format!("{METADATA_PATH} describes instance {}, and is not used", excerpt(other))));
     }
-    let nics = instance::own_nics(metadata);
+    let nics = metadata.own_nics();
     let ips: Vec<_> = nics.iter().flat_map(|nic| nic.addresses.clone()).collect();
     let macs: Vec<_> = nics.iter().filter_map(|nic| nic.mac).collect();
     Ok(Facts {
-        name: Known::text(metadata.text("instance_name")),
-        instance_type: Known::text(metadata.text("instance_type")),
-        zone: Known::text(metadata.text("zone_id")),
+        name: metadata.instance_name.known(),
+        instance_type: metadata.instance_type.known(),
+        zone: metadata.zone_id.known(),
         fixed_ips: Known::or_unknown((!ips.is_empty()).then_some(ips)),
         macs: Known::or_unknown((!macs.is_empty()).then_some(macs)),
         ..Facts::with_id(id.to_owned())

@@ -1,54 +1,81 @@
 //! QingCloud's description of an instance, as facts.
 
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::cloud::common::api::plain_tag;
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{Addresses, List, Text, lenient_structs};
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
 
-/// A deleted instance is still listed.
-pub fn is_deleted(instance: &Value) -> bool {
-    matches!(instance.text("status"), Some("terminated" | "ceased"))
-}
-
-pub fn facts(id: String, instance: &Value) -> Facts {
-    let text = |key| Known::or_nothing(instance.text(key).map(str::to_owned));
-    let resources = Resources {
-        vcpus: instance.at("vcpus_current").as_u64(),
-        memory_mib: instance.at("memory_current").as_u64(),
-        ..Resources::default()
-    };
-    let tags = instance.each("tags").iter().filter_map(|tag| tag.text("tag_name"));
-    let mut facts = Facts {
-        name: text("instance_name"),
-        zone: Known::text(instance.text("zone_id")),
-        instance_type: text("instance_type"),
-        state: Known::or_unknown(instance.text("status").map(state)),
-        resources: Known::or_unknown(resources.if_any()),
-        external_ips: Known::Value(instance.ips("eip.eip_addr")),
-        tags: Known::Value(tags.map(plain_tag).collect()),
-        ..Facts::with_id(id)
-    };
-    if instance.at("vxnets").is_array() {
-        facts.set_nics(own_nics(instance));
+lenient_structs! {
+    /// As the API and `metadata.json` give it.
+    pub struct Instance {
+        pub instance_id: Text,
+        pub instance_name: Text,
+        pub instance_type: Text,
+        pub zone_id: Text,
+        status: Option<Status>,
+        vcpus_current: Option<u64>,
+        memory_current: Option<u64>,
+        eip: Eip,
+        tags: List<Tag>,
+        vxnets: Option<List<Vxnet>>,
     }
-    facts
+
+    struct Eip { eip_addr: Addresses }
+
+    struct Tag { tag_name: Text }
+
+    struct Vxnet { nic_id: Text, vxnet_name: Text, private_ip: Addresses, role: Option<u64> }
 }
 
-fn state(status: &str) -> InstanceState {
-    match status {
-        "running" => InstanceState::Running,
-        "stopped" => InstanceState::Stopped,
-        _ => InstanceState::Other,
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Running,
+    Stopped,
+    #[serde(alias = "ceased")]
+    Terminated,
+    #[serde(other)]
+    Other,
+}
+
+impl Instance {
+    /// A deleted instance is still listed.
+    pub fn is_deleted(&self) -> bool {
+        matches!(self.status, Some(Status::Terminated))
     }
-}
 
-/// NICs of role 0 are added for pods. An old cloud gives no role.
-pub fn own_nics(instance: &Value) -> Vec<Nic> {
-    let nic = |nic: &Value| Nic {
-        mac: nic.text("nic_id").and_then(Mac::parse),
-        network: nic.text("vxnet_name").map(str::to_owned),
-        addresses: nic.ips("private_ip"),
-    };
-    instance.each("vxnets").iter().filter(|nic| nic.at("role").as_u64() != Some(0)).map(nic).collect()
+    pub fn facts(&self, id: String) -> Facts {
+        let resources =
+            Resources { vcpus: self.vcpus_current, memory_mib: self.memory_current, ..Resources::default() };
+        let state = self.status.map(|status| match status {
+            Status::Running => InstanceState::Running,
+            Status::Stopped => InstanceState::Stopped,
+            Status::Terminated | Status::Other => InstanceState::Other,
+        });
+        let mut facts = Facts {
+            name: Known::or_nothing(self.instance_name.owned()),
+            zone: self.zone_id.known(),
+            instance_type: Known::or_nothing(self.instance_type.owned()),
+            state: Known::or_unknown(state),
+            resources: Known::or_unknown(resources.if_any()),
+            external_ips: Known::Value(self.eip.eip_addr.get()),
+            tags: Known::Value(self.tags.iter().filter_map(|tag| tag.tag_name.get()).map(plain_tag).collect()),
+            ..Facts::with_id(id)
+        };
+        if self.vxnets.is_some() {
+            facts.set_nics(self.own_nics());
+        }
+        facts
+    }
+
+    /// NICs of role 0 are added for pods. An old cloud gives no role.
+    pub fn own_nics(&self) -> Vec<Nic> {
+        let nic = |nic: &Vxnet| Nic {
+            mac: nic.nic_id.get().and_then(Mac::parse),
+            network: nic.vxnet_name.owned(),
+            addresses: nic.private_ip.get(),
+        };
+        self.vxnets.as_deref().unwrap_or_default().iter().filter(|nic| nic.role != Some(0)).map(nic).collect()
+    }
 }

@@ -4,13 +4,17 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use secrecy::SecretString;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_with::{As, DefaultOnError};
 use url::Url;
 
+use super::machine::Machine;
 use super::signature::signed_query;
 use crate::cloud::CloudContext;
 use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply, is_insecure, key_in, web_url};
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{List, Text, lenient_structs};
 use crate::config::{CloudConfig, ConfigError};
 use crate::model::Failure;
 use crate::net::{ApiClient, Reply, Request, Tls};
@@ -32,13 +36,31 @@ pub struct Client {
 
 /// The server's own answer to a command, be it a result or an error.
 pub struct Response {
-    pub content: Value,
+    content: Content,
     reply: Reply,
+}
+
+/// A listing leaves its list out when it is empty.
+#[derive(Deserialize)]
+pub struct Content {
+    errorcode: Option<IgnoredAny>,
+    #[serde(default, with = "As::<DefaultOnError>")]
+    errortext: Text,
+    #[serde(default, with = "As::<DefaultOnError>")]
+    pub count: u64,
+    pub virtualmachine: Option<Vec<Machine>>,
+    pub project: Option<List<Named>>,
+    pub serviceoffering: Option<List<Named>>,
+}
+
+lenient_structs! {
+    /// A project or an offering.
+    pub struct Named { pub id: Text, pub name: Text, pub displaytext: Text }
 }
 
 impl Response {
     pub fn error_text(&self) -> &str {
-        self.content.text("errortext").unwrap_or_default()
+        self.content.errortext.get().unwrap_or_default()
     }
 
     /// Whether the server refused the value of `parameter`, as it does an id that never existed.
@@ -81,7 +103,7 @@ impl Client {
 
         let wrappers = [format!("{}response", command.to_ascii_lowercase()), "errorresponse".into()];
         let unwrap = |mut body: Value| wrappers.iter().find_map(|name| body.get_mut(name).map(Value::take));
-        match reply.json().map(|body| unwrap(body).filter(Value::is_object)) {
+        match reply.json().map(|body| Content::deserialize(unwrap(body).filter(Value::is_object)?).ok()) {
             Ok(Some(content)) => Ok(Response { content, reply }),
             _ if !reply.status.is_success() => {
                 Err(self.http.refusal(&reply, None, &format!("check {}", key_in(&self.config, API_URL))))
@@ -91,17 +113,10 @@ impl Client {
         }
     }
 
-    /// The items of a successful listing, which leaves `key` out when it has none.
-    pub fn items<'a>(&self, response: &'a Response, key: &str) -> Result<&'a [Value], Failure> {
+    /// The content, unless it is an error.
+    pub fn result<'a>(&self, response: &'a Response) -> Result<&'a Content, Failure> {
         let Response { content, reply } = response;
-        if !reply.status.is_success() || !content.at("errorcode").is_null() {
-            return Err(self.refusal(response));
-        }
-        match content.at(key) {
-            Value::Array(items) => Ok(items),
-            Value::Null => Ok(&[]),
-            _ => Err(self.foreign(response)),
-        }
+        if reply.status.is_success() && content.errorcode.is_none() { Ok(content) } else { Err(self.refusal(response)) }
     }
 
     pub fn foreign(&self, response: &Response) -> Failure {
@@ -109,7 +124,7 @@ impl Client {
     }
 
     fn refusal(&self, response: &Response) -> Failure {
-        let (reply, words, path) = (&response.reply, response.content.text("errortext"), &self.config.path);
+        let (reply, words, path) = (&response.reply, response.content.errortext.get(), &self.config.path);
         let rights = "check that the key's role allows this command, and that its account is in the project";
         let advice = match reply.status.as_u16() {
             429 => return self.http.busy(reply, words, asked_pause(response.error_text())),

@@ -1,58 +1,94 @@
 //! CloudStack's description of a VM, as facts.
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{Addresses, List, Text, lenient_structs};
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
 
-/// Only an administrator's key sees these.
-pub fn is_deleted(machine: &Value) -> bool {
-    matches!(machine.text("state"), Some("Destroyed" | "Expunging" | "Expunged"))
-}
-
-pub fn facts(id: String, machine: &Value, instance_type: Option<String>) -> Facts {
-    let resources = Resources {
-        vcpus: machine.at("cpunumber").as_u64(),
-        memory_mib: machine.at("memory").as_u64(),
-        ..Resources::default()
-    };
-    let tag = |tag: &Value| Some((tag.text("key")?.to_owned(), tag.text("value").unwrap_or("true").to_owned()));
-    let mut facts = Facts {
-        name: Known::text(machine.text("name")),
-        hostname: Known::text(machine.text("name")),
-        zone: Known::text(machine.text("zonename")),
-        instance_type: Known::text(instance_type),
-        project_id: Known::text(machine.text("projectid")),
-        // The hypervisor, by the name that the router gives too.
-        host_id: Known::text(machine.text("hostname")),
-        state: Known::or_unknown(machine.text("state").map(state)),
-        resources: Known::or_unknown(resources.if_any()),
-        external_ips: Known::Value(machine.ips("publicip")),
-        tags: Known::Value(machine.each("tags").iter().filter_map(tag).collect()),
-        ..Facts::with_id(id)
-    };
-    if machine.at("nic").is_array() {
-        facts.set_nics(nics(machine));
+lenient_structs! {
+    pub struct Machine {
+        pub id: Text,
+        pub serviceofferingid: Text,
+        pub serviceofferingname: Text,
+        name: Text,
+        state: Option<State>,
+        zonename: Text,
+        projectid: Text,
+        /// The hypervisor, by the name that the router gives too.
+        hostname: Text,
+        cpunumber: Option<u64>,
+        memory: Option<u64>,
+        publicip: Addresses,
+        tags: List<Tag>,
+        nic: Option<List<MachineNic>>,
     }
-    facts
-}
 
-fn state(state: &str) -> InstanceState {
-    match state {
-        "Running" | "Migrating" => InstanceState::Running,
-        "Stopped" | "Shutdown" | "Shutdowned" => InstanceState::Stopped,
-        _ => InstanceState::Other,
+    struct Tag { key: Text, value: Text }
+
+    /// Secondary addresses are left out: they are reserved for failover and for pods.
+    struct MachineNic {
+        isdefault: bool,
+        deviceid: Text,
+        macaddress: Text,
+        networkname: Text,
+        ipaddress: Addresses,
+        ip6address: Addresses,
     }
 }
 
-/// The default NIC first. Secondary addresses are left out: they are reserved for failover and for pods.
-fn nics(machine: &Value) -> Vec<Nic> {
-    let mut nics: Vec<&Value> = machine.each("nic").iter().collect();
-    nics.sort_by_key(|nic| (nic.at("isdefault") != true, nic.text("deviceid"), nic.text("macaddress")));
-    let nic = |nic: &Value| Nic {
-        mac: nic.text("macaddress").and_then(Mac::parse),
-        network: nic.text("networkname").map(str::to_owned),
-        addresses: [nic.ips("ipaddress"), nic.ips("ip6address")].concat(),
+#[derive(Clone, Copy, Deserialize)]
+enum State {
+    #[serde(alias = "Migrating")]
+    Running,
+    #[serde(alias = "Shutdown", alias = "Shutdowned")]
+    Stopped,
+    #[serde(alias = "Expunging", alias = "Expunged")]
+    Destroyed,
+    #[serde(other)]
+    Other,
+}
+
+impl Machine {
+    /// Only an administrator's key sees these.
+    pub fn is_deleted(&self) -> bool {
+        matches!(self.state, Some(State::Destroyed))
+    }
+
+    pub fn facts(&self, id: String, instance_type: Option<String>) -> Facts {
+        let resources = Resources { vcpus: self.cpunumber, memory_mib: self.memory, ..Resources::default() };
+        let tag = |tag: &Tag| Some((tag.key.owned()?, tag.value.get().unwrap_or("true").to_owned()));
+        let state = self.state.map(|state| match state {
+            State::Running => InstanceState::Running,
+            State::Stopped => InstanceState::Stopped,
+            State::Destroyed | State::Other => InstanceState::Other,
+        });
+        let mut facts = Facts {
+            name: self.name.known(),
+            hostname: self.name.known(),
+            zone: self.zonename.known(),
+            instance_type: Known::text(instance_type),
+            project_id: self.projectid.known(),
+            host_id: self.hostname.known(),
+            state: Known::or_unknown(state),
+            resources: Known::or_unknown(resources.if_any()),
+            external_ips: Known::Value(self.publicip.get()),
+            tags: Known::Value(self.tags.iter().filter_map(tag).collect()),
+            ..Facts::with_id(id)
+        };
+        if let Some(nics) = &self.nic {
+            facts.set_nics(default_first(nics));
+        }
+        facts
+    }
+}
+
+fn default_first(nics: &[MachineNic]) -> Vec<Nic> {
+    let mut nics: Vec<&MachineNic> = nics.iter().collect();
+    nics.sort_by_key(|nic| (!nic.isdefault, nic.deviceid.get(), nic.macaddress.get()));
+    let nic = |nic: &MachineNic| Nic {
+        mac: nic.macaddress.get().and_then(Mac::parse),
+        network: nic.networkname.owned(),
+        addresses: [nic.ipaddress.get(), nic.ip6address.get()].concat(),
     };
     nics.into_iter().map(nic).collect()
 }

@@ -9,22 +9,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use async_trait::async_trait;
-use serde_json::Value;
 
 use super::type_is_offering_name;
 use crate::cloud::common::api::key_in;
-use crate::cloud::common::document::Lookup;
 use crate::cloud::{Api, CloudContext, Page};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::text::excerpt;
 use crate::model::{Facts, Failure, parse_uuid};
 use client::{Client, Response, number_after};
+use machine::Machine;
 
 const PROJECT: &str = "global.project-id";
 /// As a project's id: all of the caller's projects.
 const EVERY_PROJECT: &str = "-1";
-const MACHINES: &str = "virtualmachine";
 const USUAL_PAGE_SIZE: u64 = 500;
 
 pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
@@ -66,9 +64,9 @@ impl Server {
             return Ok(Some(project));
         }
         let response = self.client.call("listProjects", &[("name", project), ("listall", "true")]).await?;
-        let projects = self.client.items(&response, "project")?.iter();
-        let named = projects.filter(|each| each.text("name").is_some_and(|name| name.eq_ignore_ascii_case(project)));
-        let mut ids: Vec<String> = named.filter_map(|each| parse_uuid(each.text("id")?)).collect();
+        let projects = self.client.result(&response)?.project.as_deref().unwrap_or_default().iter();
+        let named = projects.filter(|each| each.name.get().is_some_and(|name| name.eq_ignore_ascii_case(project)));
+        let mut ids: Vec<String> = named.filter_map(|each| parse_uuid(each.id.get()?)).collect();
         let how_many = match (ids.pop(), ids.is_empty()) {
             (Some(id), true) => return Ok(Some(self.project_id.get_or_init(|| id))),
             (Some(_), false) => "several projects",
@@ -81,16 +79,16 @@ impl Server {
         )))
     }
 
-    async fn facts(&self, id: String, machine: &Value) -> Result<Option<Facts>, Failure> {
-        if machine::is_deleted(machine) {
+    async fn facts(&self, id: String, machine: &Machine) -> Result<Option<Facts>, Failure> {
+        if machine.is_deleted() {
             return Ok(None);
         }
-        let instance_type = match machine.text("serviceofferingid") {
-            _ if self.type_is_offering_name => machine.text("serviceofferingname").map(str::to_owned),
+        let instance_type = match machine.serviceofferingid.get() {
+            _ if self.type_is_offering_name => machine.serviceofferingname.owned(),
             Some(offering) => self.display_text(offering).await?,
             None => None,
         };
-        Ok(Some(machine::facts(id, machine, instance_type)))
+        Ok(Some(machine.facts(id, instance_type)))
     }
 
     /// `None` for an offering that was removed, or that this key may not read.
@@ -99,12 +97,12 @@ impl Server {
             return Ok(known.clone());
         }
         let response = self.client.call("listServiceOfferings", &[("id", id)]).await?;
-        let offerings = match self.client.items(&response, "serviceoffering") {
+        let offerings = match self.client.result(&response) {
             Err(failure) if failure.is_transient() => return Err(failure),
-            offerings => offerings.unwrap_or_default(),
+            result => result.ok().and_then(|content| content.serviceoffering.as_deref()).unwrap_or_default(),
         };
-        let offering = offerings.iter().find(|offering| offering.text("id") == Some(id));
-        let text = offering.and_then(|offering| offering.text("displaytext")).map(|text| text.trim().to_owned());
+        let offering = offerings.iter().find(|offering| offering.id.get() == Some(id));
+        let text = offering.and_then(|offering| offering.displaytext.get()).map(|text| text.trim().to_owned());
         lock(&self.display_texts).insert(id.to_owned(), text.clone());
         Ok(text)
     }
@@ -135,9 +133,9 @@ impl Api for Server {
         if response.refuses("id") {
             return Ok(None);
         }
-        match self.client.items(&response, MACHINES)? {
+        match self.client.result(&response)?.virtualmachine.as_deref().unwrap_or_default() {
             [] => Ok(None),
-            [machine] if machine.text("id").is_some_and(|own| own.eq_ignore_ascii_case(id)) => {
+            [machine] if machine.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id)) => {
                 self.facts(id.to_owned(), machine).await
             }
             _ => Err(self.client.foreign(&response)),
@@ -147,15 +145,16 @@ impl Api for Server {
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
         let number = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(1);
         let (response, size) = self.list_page(name, number).await?;
-        let machines = self.client.items(&response, MACHINES)?;
+        let content = self.client.result(&response)?;
+        let machines = content.virtualmachine.as_deref().unwrap_or_default();
         let mut instances = Vec::with_capacity(machines.len());
         for machine in machines {
-            match machine.text("id").ok_or_else(|| self.client.foreign(&response)).map(|id| (parse_uuid(id), id))? {
+            match machine.id.get().ok_or_else(|| self.client.foreign(&response)).map(|id| (parse_uuid(id), id))? {
                 (Some(id), _) => instances.extend(self.facts(id, machine).await?),
                 (None, id) => tracing::warn!("VM {} is left out: it has no UUID", excerpt(id)),
             }
         }
-        let has_next = !machines.is_empty() && response.content.at("count").as_u64().unwrap_or(0) > number * size;
+        let has_next = !machines.is_empty() && content.count > number * size;
         Ok(Page { instances, next: has_next.then(|| (number + 1).to_string()) })
     }
 }

@@ -5,13 +5,15 @@ use std::sync::Mutex;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use super::xml;
 use crate::cloud::CloudContext;
 use crate::cloud::common::api::{USUAL_REQUEST_TIMEOUT, below, foreign_reply, is_insecure, key_in, web_url};
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{Text, lenient_structs};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::Failure;
@@ -40,6 +42,12 @@ enum Login {
     Token(SecretString),
     /// For an engine that issues no tokens. It may be so old that it speaks only XML.
     Basic,
+}
+
+lenient_structs! {
+    struct TokenReply { access_token: Text, error: Text, error_description: Text }
+
+    struct Fault { reason: Text, detail: Text }
 }
 
 impl Client {
@@ -108,12 +116,12 @@ impl Client {
     }
 
     /// The content of a successful reply, which in XML has the root element `root`.
-    pub fn document(&self, reply: &Reply, root: &str) -> Result<Value, Failure> {
+    pub fn document<T: DeserializeOwned>(&self, reply: &Reply, root: &str) -> Result<T, Failure> {
         if !reply.status.is_success() {
             return Err(self.refusal(reply));
         }
-        let document = parse(reply, root)?;
-        if document.is_object() { Ok(document) } else { Err(self.foreign(reply)) }
+        let object = Some(parse(reply, root)?).filter(Value::is_object);
+        object.and_then(|object| T::deserialize(object).ok()).ok_or_else(|| self.foreign(reply))
     }
 
     pub fn foreign(&self, reply: &Reply) -> Failure {
@@ -121,13 +129,13 @@ impl Client {
     }
 
     fn refusal(&self, reply: &Reply) -> Failure {
-        let fault = parse(reply, "fault").unwrap_or_default();
+        let fault = Fault::deserialize(parse(reply, "fault").unwrap_or_default()).unwrap_or_default();
         let advice = match reply.status.as_u16() {
             401 => &self.login_advice,
             400 | 403 => "check that the user may read the VM, and vms under [filters] if it is set",
             _ => &format!("check {}", self.url_setting),
         };
-        self.http.refusal(reply, fault.text("detail").or(fault.text("reason")), advice)
+        self.http.refusal(reply, fault.detail.get().or(fault.reason.get()), advice)
     }
 
     fn basic(&self) -> String {
@@ -154,12 +162,12 @@ impl Client {
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let request = Request::post(url, "application/x-www-form-urlencoded", form).header("accept", JSON);
         let reply = self.http.send(request).await?;
-        let body: Value = match reply.status.as_u16() {
+        let body: TokenReply = match reply.status.as_u16() {
             404 | 405 => return Ok(Login::Basic),
             200..=299 => reply.json()?,
             _ => reply.json().unwrap_or_default(),
         };
-        match (body.text("access_token"), body.text("error_description").or(body.text("error"))) {
+        match (body.access_token.get(), body.error_description.get().or(body.error.get())) {
             (Some(token), _) if reply.status.is_success() => {
                 self.http.conceal(token);
                 Ok(Login::Token(token.into()))

@@ -1,6 +1,7 @@
 //! Reading VMs from the engine.
 
 mod client;
+mod types;
 mod vm;
 mod xml;
 
@@ -11,16 +12,16 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
 
 use crate::cloud::common::api::plain_tag;
-use crate::cloud::common::document::{Lookup, keep};
 use crate::cloud::{Api, CloudContext, Page};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::{Facts, Failure, InstanceState, Known, Nic, NodeIpSource, is_routable, parse_uuid};
 use crate::net::Reply;
 use client::Client;
+use types::{Devices, Link, Vm, Vms};
 
 const FILTER: &str = "filters.vms";
 /// Links that every VM has. Following one that it lacks fails the whole request.
@@ -52,7 +53,7 @@ struct Engine {
     /// How often in a row the engine has answered only without following links.
     follow_failures: AtomicU32,
     /// The names and links of clusters, types and the like, by collection and id.
-    linked: Mutex<BTreeMap<(&'static str, String), Value>>,
+    linked: Mutex<BTreeMap<(&'static str, String), Link>>,
 }
 
 impl Engine {
@@ -76,57 +77,55 @@ impl Engine {
         Ok(reply)
     }
 
-    fn vms<'a>(&self, list: &'a Value, reply: &Reply) -> Result<&'a [Value], Failure> {
-        match list.at("vm") {
-            Value::Array(vms) => Ok(vms),
-            _ if list.as_object().is_some_and(serde_json::Map::is_empty) => Ok(&[]),
-            _ => Err(self.client.foreign(reply)),
-        }
+    fn vms(&self, reply: &Reply) -> Result<Vec<Vm>, Failure> {
+        Ok(match self.client.document(reply, "vms")? {
+            Vms::Listed { vm } => vm,
+            Vms::Empty(_) => Vec::new(),
+        })
     }
 
-    /// Null for what is gone, or is not for this user to read.
-    async fn fetch(&self, path: &[&str], root: &str) -> Result<Value, Failure> {
+    /// `None` for what is gone, or is not for this user to read.
+    async fn fetch<T: DeserializeOwned>(&self, path: &[&str], root: &str) -> Result<Option<T>, Failure> {
         let reply = self.client.get(path, &[]).await?;
-        if is_denial(&reply) { Ok(Value::Null) } else { self.client.document(&reply, root) }
+        if is_denial(&reply) { Ok(None) } else { self.client.document(&reply, root).map(Some) }
     }
 
     /// A collection below a VM, whether or not its link was followed.
-    async fn part(&self, vm: &Value, id: &str, (collection, element): Kind) -> Result<Value, Failure> {
-        match vm.at(element) {
-            Value::Null => self.fetch(&["vms", id, collection], element).await,
-            followed => Ok(followed.clone()),
-        }
+    async fn part<T>(&self, followed: &Option<T>, id: &str, (collection, element): Kind) -> Result<Option<T>, Failure>
+    where
+        T: DeserializeOwned + Clone,
+    {
+        if followed.is_some() { Ok(followed.clone()) } else { self.fetch(&["vms", id, collection], element).await }
     }
 
     /// What a link leads to. Its `href` is not used, so that the login goes to no other place.
-    async fn target(&self, link: &Value, (collection, element): Kind) -> Result<Value, Failure> {
-        let Some(id) = link.text("id").and_then(parse_uuid).filter(|_| link.text("name").is_none()) else {
+    async fn target(&self, link: &Link, (collection, element): Kind) -> Result<Link, Failure> {
+        let Some(id) = link.id.get().and_then(parse_uuid).filter(|_| link.name.get().is_none()) else {
             return Ok(link.clone());
         };
         let key = (collection, id);
         if let Some(known) = lock(&self.linked).get(&key) {
             return Ok(known.clone());
         }
-        let whole = self.fetch(&[collection, &key.1], element).await?;
-        let kept = keep(&whole, &["name", "data_center.id", "network.id"], &[]);
-        lock(&self.linked).insert(key, kept.clone());
-        Ok(kept)
+        let target: Link = self.fetch(&[collection, &key.1], element).await?.unwrap_or_default();
+        lock(&self.linked).insert(key, target.clone());
+        Ok(target)
     }
 
     /// Adds what the VM's links tell.
-    async fn complete(&self, vm: &Value, mut facts: Facts) -> Result<Facts, Failure> {
+    async fn complete(&self, vm: &Vm, mut facts: Facts) -> Result<Facts, Failure> {
         let id = facts.instance_id.clone().unwrap_or_default();
-        let cluster = self.target(vm.at("cluster"), ("clusters", "cluster")).await?;
-        let data_center = self.target(cluster.at("data_center"), ("datacenters", "data_center")).await?;
-        (facts.zone, facts.region) = (Known::text(cluster.text("name")), Known::text(data_center.text("name")));
-        facts.instance_type = match vm.at("instance_type") {
-            Value::Null => Known::Nothing,
-            link => Known::text(self.target(link, ("instancetypes", "instance_type")).await?.text("name")),
+        let cluster = self.target(&vm.cluster, ("clusters", "cluster")).await?;
+        let data_center = self.target(&cluster.data_center.unwrap_or_default(), ("datacenters", "data_center")).await?;
+        (facts.zone, facts.region) = (cluster.name.known(), data_center.name.known());
+        facts.instance_type = match &vm.instance_type {
+            None => Known::Nothing,
+            Some(link) => self.target(link, ("instancetypes", "instance_type")).await?.name.known(),
         };
-        if self.wants_tags() {
-            let tags = self.part(vm, &id, ("tags", "tags")).await?;
-            let names = tags.each("tag").iter().filter_map(|tag| tag.text("name"));
-            facts.tags = Known::or_unknown(tags.is_object().then(|| names.map(plain_tag).collect()));
+        if self.wants_tags()
+            && let Some(tags) = self.part(&vm.tags, &id, ("tags", "tags")).await?
+        {
+            facts.tags = Known::Value(tags.tag.iter().filter_map(|tag| tag.name.get()).map(plain_tag).collect());
         }
         facts.set_nics(self.nics(vm, &id, &facts).await?);
         if facts.fixed_ips.items().is_empty() {
@@ -135,23 +134,25 @@ impl Engine {
         Ok(facts)
     }
 
-    async fn nics(&self, vm: &Value, id: &str, facts: &Facts) -> Result<Vec<Nic>, Failure> {
-        let listed = self.part(vm, id, ("nics", "nics")).await?;
-        let is_silent = listed.each("nic").is_empty() || facts.state == Known::Value(InstanceState::Stopped);
-        let devices =
-            if is_silent { Value::Null } else { self.part(vm, id, ("reporteddevices", "reported_devices")).await? };
+    async fn nics(&self, vm: &Vm, id: &str, facts: &Facts) -> Result<Vec<Nic>, Failure> {
+        let listed = self.part(&vm.nics, id, ("nics", "nics")).await?.unwrap_or_default().nic;
+        let devices = if listed.is_empty() || facts.state == Known::Value(InstanceState::Stopped) {
+            Devices::default()
+        } else {
+            self.part(&vm.reported_devices, id, ("reporteddevices", "reported_devices")).await?.unwrap_or_default()
+        };
         let local = if self.context.is_query { Default::default() } else { self.context.host.interfaces()? };
         let names_network =
             |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
         let wants_networks = self.context.settings.node.node_ip_from.iter().any(names_network);
         let mut nics = Vec::new();
-        for entry in listed.each("nic") {
-            let mut nic = vm::nic(entry, devices.each("reported_device"));
+        for entry in listed.iter() {
+            let mut nic = vm::nic(entry, &devices.reported_device);
             vm::keep_lasting(&mut nic, &local);
             if wants_networks {
-                let profile = self.target(entry.at("vnic_profile"), ("vnicprofiles", "vnic_profile")).await?;
-                let network = self.target(profile.at("network"), ("networks", "network")).await?;
-                nic.network = network.text("name").map(str::to_owned);
+                let profile = self.target(&entry.vnic_profile, ("vnicprofiles", "vnic_profile")).await?;
+                let network = self.target(&profile.network.unwrap_or_default(), ("networks", "network")).await?;
+                nic.network = network.name.owned();
             }
             nics.push(nic);
         }
@@ -159,8 +160,8 @@ impl Engine {
     }
 
     /// Those of v3, which come with no MAC, or else those of the guest's name in DNS.
-    async fn addresses_without_nic(&self, vm: &Value, facts: &Facts) -> Vec<IpAddr> {
-        let mut found = vm::addresses([vm.at("guest_info")]);
+    async fn addresses_without_nic(&self, vm: &Vm, facts: &Facts) -> Vec<IpAddr> {
+        let mut found = vm::addresses([&*vm.guest_info]);
         let is_running = facts.state == Known::Value(InstanceState::Running);
         if let Some(name) = facts.hostname.value().filter(|_| found.is_empty() && is_running) {
             let resolved = tokio::time::timeout(DNS_WAIT, self.context.net.resolve_name(name)).await;
@@ -180,8 +181,7 @@ impl Engine {
     /// A wrong path, a proxy and an engine that is starting answer 404 too, so a search must agree.
     async fn confirm_absence(&self, id: &str) -> Result<(), Failure> {
         let reply = self.client.get(&["vms"], &[("search", &format!("id={id}"))]).await?;
-        let list = self.client.document(&reply, "vms")?;
-        if self.vms(&list, &reply)?.iter().any(|vm| vm.text("id") == Some(id)) {
+        if self.vms(&reply)?.iter().any(|vm| vm.id.get() == Some(id)) {
             return Err(Failure::retry(format!("{} lists instance {id}, but does not give it", reply.place())));
         }
         Ok(())
@@ -209,9 +209,8 @@ impl Api for Engine {
             Some(search) => self.ask(&["vms"], &[("search", search), ("case_sensitive", "false")]).await?,
             None => self.ask(&["vms"], &[("search", paged.trim_start()), ("max", &PAGE_SIZE.to_string())]).await?,
         };
-        let list = self.client.document(&reply, "vms")?;
         let mut instances = Vec::new();
-        for vm in self.vms(&list, &reply)? {
+        for vm in &self.vms(&reply)? {
             let facts = vm::facts(vm).ok_or_else(|| self.client.foreign(&reply))?;
             let is_named = |name: &str| {
                 [&facts.name, &facts.hostname]

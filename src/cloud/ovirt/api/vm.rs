@@ -2,56 +2,43 @@
 
 use std::net::IpAddr;
 
-use serde_json::Value;
-
-use crate::cloud::common::document::Lookup;
+use super::types::{Device, Number, Status, Topology, VersionedStatus, Vm, VmNic};
 use crate::model::{Facts, InstanceState, Interfaces, Known, Mac, Nic, Resources, is_routable, parse_uuid};
 
 /// What the VM's own document tells without any link followed. `None` if it is no VM.
-pub fn facts(vm: &Value) -> Option<Facts> {
-    let status = vm.text("status").or(vm.text("status.state"))?;
-    let threads = number(vm, "cpu.topology.threads").unwrap_or(1);
-    let cores = number(vm, "cpu.topology.sockets").zip(number(vm, "cpu.topology.cores"));
-    let resources = Resources {
-        vcpus: cores.and_then(|(sockets, cores)| sockets.checked_mul(cores)?.checked_mul(threads)),
-        memory_mib: number(vm, "memory").map(|bytes| bytes >> 20),
-        ..Resources::default()
-    };
+pub fn facts(vm: &Vm) -> Option<Facts> {
+    let (VersionedStatus::V3 { state: status } | VersionedStatus::V4(status)) = vm.status?;
+    let memory_mib = vm.memory.map(|Number(bytes)| bytes >> 20);
+    let resources = Resources { vcpus: vcpus(&vm.cpu.topology), memory_mib, ..Resources::default() };
     Some(Facts {
-        name: Known::text(vm.text("name")),
-        hostname: Known::text(vm.text("fqdn").or(vm.text("guest_info.fqdn"))),
-        host_id: Known::text(vm.text("host.id")),
-        state: Known::Value(state(status)),
+        name: vm.name.known(),
+        hostname: Known::text(vm.fqdn.get().or(vm.guest_info.fqdn.get())),
+        host_id: vm.host.id.known(),
+        state: Known::Value(match status {
+            Status::Up => InstanceState::Running,
+            Status::Down => InstanceState::Stopped,
+            Status::Other => InstanceState::Other,
+        }),
         resources: Known::or_unknown(resources.if_any()),
-        ..Facts::with_id(parse_uuid(vm.text("id")?)?)
+        ..Facts::with_id(parse_uuid(vm.id.get()?)?)
     })
 }
 
-/// The engine writes most numbers as strings.
-fn number(vm: &Value, path: &str) -> Option<u64> {
-    vm.at(path).as_u64().or_else(|| vm.text(path)?.parse().ok())
-}
-
-fn state(status: &str) -> InstanceState {
-    match status {
-        "up" | "migrating" => InstanceState::Running,
-        "down" => InstanceState::Stopped,
-        _ => InstanceState::Other,
-    }
+fn vcpus(topology: &Topology) -> Option<u64> {
+    topology.sockets?.0.checked_mul(topology.cores?.0)?.checked_mul(topology.threads.map_or(1, |threads| threads.0))
 }
 
 /// A NIC with the addresses that the guest reports under its MAC, which leaves out bridges for pods.
-/// `devices` are the VM's; engines before 4.4 put them inside the NIC.
-pub fn nic(nic: &Value, devices: &[Value]) -> Nic {
-    let mac_of = |device: &Value| device.text("mac.address").and_then(Mac::parse);
-    let mac = mac_of(nic);
-    let devices = devices.iter().chain(nic.each("reported_devices.reported_device"));
-    Nic { mac, network: None, addresses: addresses(devices.filter(|device| mac.is_some() && mac_of(device) == mac)) }
+pub fn nic(nic: &VmNic, devices: &[Device]) -> Nic {
+    let mac = nic.mac.address.get().and_then(Mac::parse);
+    let is_this_nic = |device: &&Device| mac.is_some() && device.mac.address.get().and_then(Mac::parse) == mac;
+    let devices = devices.iter().chain(nic.reported_devices.reported_device.iter());
+    Nic { mac, network: None, addresses: addresses(devices.filter(is_this_nic)) }
 }
 
 /// IPv4 first, and each once.
-pub fn addresses<'a>(devices: impl IntoIterator<Item = &'a Value>) -> Vec<IpAddr> {
-    let reported = devices.into_iter().flat_map(|device| device.each("ips.ip")).flat_map(|ip| ip.ips("address"));
+pub fn addresses<'a>(devices: impl IntoIterator<Item = &'a Device>) -> Vec<IpAddr> {
+    let reported = devices.into_iter().flat_map(|device| device.ips.ip.iter()).flat_map(|ip| ip.address.get());
     let mut seen = std::collections::BTreeSet::new();
     let mut addresses: Vec<IpAddr> = reported.filter(|ip| is_routable(*ip) && seen.insert(*ip)).collect();
     addresses.sort_by_key(IpAddr::is_ipv6);

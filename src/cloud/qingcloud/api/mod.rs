@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
-use serde_json::Value;
 
-use super::{ZONE, instance, parse_id};
+use super::instance::Instance;
+use super::{ZONE, parse_id};
 use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply};
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{Text, lenient_structs};
 use crate::cloud::{Api, CloudContext, Page};
 use crate::config::ConfigError;
 use crate::model::{Facts, Failure};
@@ -52,6 +52,10 @@ struct Iaas {
     in_app_cluster: AtomicBool,
 }
 
+lenient_structs! {
+    struct Body { ret_code: u64, message: Text, instance_set: Option<Vec<Instance>>, total_count: u64 }
+}
+
 struct Described {
     /// With the deleted ones as `None`.
     instances: Vec<(String, Option<Facts>)>,
@@ -78,17 +82,16 @@ impl Iaas {
         if !reply.status.is_success() {
             return Err(self.http.refusal(&reply, None, &format!("check {}", self.url_setting)));
         }
-        let body: Value = reply.json()?;
-        if let Some(code) = body.at("ret_code").as_u64().filter(|code| *code != 0) {
-            return Err(self.refusal(&reply, code, body.text("message")));
+        let body: Body = reply.json()?;
+        if body.ret_code != 0 {
+            return Err(self.refusal(&reply, body.ret_code, body.message.get()));
         }
-        let parse = |instance: &Value| {
-            let id = parse_id(instance.text("instance_id")?)?;
-            Some((id.clone(), (!instance::is_deleted(instance)).then(|| instance::facts(id, instance))))
+        let parse = |instance: Instance| {
+            let id = parse_id(instance.instance_id.get()?)?;
+            Some((id.clone(), (!instance.is_deleted()).then(|| instance.facts(id))))
         };
-        let instances = body.at("instance_set").as_array().and_then(|set| set.iter().map(parse).collect());
-        let instances = instances.ok_or_else(|| self.foreign(&reply))?;
-        Ok(Described { instances, total: body.at("total_count").as_u64().unwrap_or(0), reply })
+        let instances = body.instance_set.and_then(|set| set.into_iter().map(parse).collect());
+        Ok(Described { instances: instances.ok_or_else(|| self.foreign(&reply))?, total: body.total_count, reply })
     }
 
     /// These arrive with the status 200.
