@@ -1,5 +1,6 @@
 //! Black-box tests that need root, a lab or another program. Run them with `tests/e2e/run`.
 
+mod api_tls;
 mod cloud_apis;
 mod devices;
 mod disk_faults;

@@ -22,8 +22,13 @@ pub struct Front {
 impl Front {
     /// The first of `upstreams` gets the paths under `/v3`, and the second all others.
     pub fn start(netns: &Netns, upstreams: [&str; 2], client_certificates: &str) -> Self {
+        Self::start_after("", netns, upstreams, client_certificates)
+    }
+
+    /// `script` may replace `server.crt`.
+    pub fn start_after(script: &str, netns: &Netns, upstreams: [&str; 2], client_certificates: &str) -> Self {
         let root = Root::empty();
-        run_tool(Command::new("sh").args(["-ec", CERTIFICATES]).current_dir(root.path()));
+        run_tool(Command::new("sh").args(["-ec", &format!("{CERTIFICATES}\n{script}")]).current_dir(root.path()));
         let mut python = netns.command("python3");
         python.arg(repo("tests/e2e/tls_front.py")).current_dir(root.path());
         python.args(upstreams).arg(client_certificates);

@@ -1,0 +1,216 @@
+//! HTTP and TLS to a cloud's API. No failure from here holds a query string or a secret.
+
+mod message;
+mod tls;
+
+use std::error::Error;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use reqwest::{Client, StatusCode, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use url::{Position, Url};
+
+use super::{Net, cooldown};
+use crate::host::{lock, too_large};
+use crate::model::Failure;
+use crate::model::text::excerpt;
+pub use message::{Reply, Request};
+pub use tls::Tls;
+use tls::TlsError;
+
+pub(super) const AGENT: &str = concat!("nodemeta/", env!("CARGO_PKG_VERSION"));
+const REPLY_LIMIT: u64 = 16 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The credentials, and room for tokens as they are renewed.
+const MOST_SECRETS: usize = 32;
+
+/// Honours the usual proxy variables.
+pub struct ApiClient {
+    net: Arc<Net>,
+    tls: Tls,
+    request_timeout: Duration,
+    /// What to check when no connection can be made, as in "auth-url in /etc/kubernetes/cloud.conf".
+    url_setting: String,
+    identity_advice: String,
+    /// Built on first use: loading the system's roots takes longer than a whole local run.
+    tls_client: OnceLock<Client>,
+    plain_client: OnceLock<Client>,
+    secrets: Mutex<Vec<SecretString>>,
+}
+
+impl ApiClient {
+    pub fn new(net: Arc<Net>, tls: Tls, request_timeout: Duration, url_setting: String) -> Self {
+        let identity_advice = "none can be set for this cloud".into();
+        Self {
+            net,
+            tls,
+            request_timeout,
+            url_setting,
+            identity_advice,
+            tls_client: OnceLock::new(),
+            plain_client: OnceLock::new(),
+            secrets: Mutex::default(),
+        }
+    }
+
+    /// For a cloud whose config can name a client certificate: what to do when one is missing or refused.
+    pub fn with_identity_advice(self, identity_advice: String) -> Self {
+        Self { identity_advice, ..self }
+    }
+
+    /// Keeps `secret` out of messages, even if a server echoes it.
+    pub fn conceal(&self, secret: &str) {
+        let mut secrets = lock(&self.secrets);
+        if !secret.is_empty() && !secrets.iter().any(|known| known.expose_secret() == secret) {
+            if secrets.len() == MOST_SECRETS {
+                secrets.remove(MOST_SECRETS / 2);
+            }
+            secrets.push(secret.into());
+        }
+    }
+
+    /// A server's own words, safe to show.
+    pub fn quote(&self, words: &str) -> String {
+        excerpt(
+            &lock(&self.secrets)
+                .iter()
+                .fold(words.to_owned(), |words, secret| words.replace(secret.expose_secret(), "[secret]")),
+        )
+    }
+
+    /// Sends the request once.
+    pub async fn send(&self, request: Request) -> Result<Reply, Failure> {
+        let Request { method, url, headers, body, url_setting } = request;
+        let url_setting = url_setting.unwrap_or_else(|| self.url_setting.clone());
+        self.net.may_send()?;
+        self.net.cooldowns.check(&server(&url))?;
+        let mut builder = self.client(&url)?.request(method.clone(), url.clone()).timeout(self.request_timeout);
+        for (name, value) in headers {
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                Failure::Fatal(format!("the {name} header cannot carry a control character; check the credentials"))
+            })?;
+            value.set_sensitive(true);
+            builder = builder.header(name, value);
+        }
+        if let Some(body) = body {
+            builder = builder.body(body);
+        }
+        self.net.api_requests.fetch_add(1, Ordering::Relaxed);
+        *lock(&self.net.api_silence) = Some(self.silence(&url, &url_setting));
+        let broken = |error| self.transport_failure(&url, &url_setting, error);
+        let mut response = builder.send().await.map_err(broken)?;
+        tracing::debug!("{method} {}: {}", place(&url), response.status());
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            if (body.len() + chunk.len()) as u64 > REPLY_LIMIT {
+                return Err(Failure::Fatal(format!("the reply of {}: {}", place(&url), too_large(REPLY_LIMIT))));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body, url, url_setting })
+    }
+
+    /// The failure for a reply that is no answer: transient for 408, 429 and 5xx, else fatal with `advice`.
+    /// `words` are the server's own, if it gave any.
+    pub fn refusal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
+        if reply.status.is_server_error()
+            || matches!(reply.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+        {
+            self.busy(reply, words, None)
+        } else {
+            self.fatal(reply, words, advice)
+        }
+    }
+
+    /// A transient failure. Nothing is sent to that server until its `Retry-After`, else `wait`, has passed.
+    pub fn busy(&self, reply: &Reply, words: Option<&str>, wait: Option<Duration>) -> Failure {
+        let asked = cooldown::retry_after(&reply.headers);
+        let pause = asked.map(|pause| format!(", and asked for a pause of {}s", pause.as_secs())).unwrap_or_default();
+        self.net.cooldowns.busy(&server(&reply.url), self.answered(reply, words) + &pause, asked.or(wait))
+    }
+
+    pub fn fatal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
+        let advice = if reply.status.is_redirection() {
+            &format!("redirects are not followed, so check {}", reply.url_setting)
+        } else {
+            advice
+        };
+        Failure::Fatal(format!("{}; {advice}{}", self.answered(reply, words), reply.clock_advice().unwrap_or_default()))
+    }
+
+    fn answered(&self, reply: &Reply, words: Option<&str>) -> String {
+        let words = words.map(|words| format!(" ({})", self.quote(words))).unwrap_or_default();
+        format!("{} answered {}{words}", reply.place(), reply.status.as_u16())
+    }
+
+    fn client(&self, url: &Url) -> Result<Client, Failure> {
+        // Plain HTTP must work on a machine that has no CA bundle.
+        let proxy_uses_tls = self.proxy_variable(url).is_some_and(|(_, proxy)| proxy.starts_with("https:"));
+        let uses_tls = url.scheme() == "https" || proxy_uses_tls;
+        let kept = if uses_tls { &self.tls_client } else { &self.plain_client };
+        if let Some(client) = kept.get() {
+            return Ok(client.clone());
+        }
+        let builder =
+            Client::builder().user_agent(AGENT).redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        let failure = |error| self.tls_failure(error, url, &self.url_setting);
+        let builder = if uses_tls { self.tls.configure(builder).map_err(failure)? } else { builder.tls_certs_only([]) };
+        let client = builder.build().map_err(|error| failure(TlsError::Setup(error)))?;
+        Ok(kept.get_or_init(|| client).clone())
+    }
+
+    fn transport_failure(&self, url: &Url, url_setting: &str, error: reqwest::Error) -> Failure {
+        let (server, error) = (server(url), error.without_url());
+        let cause = self.quote(&root_cause(&error));
+        if let Some(error) = TlsError::of_handshake(&error) {
+            self.tls_failure(error, url, url_setting)
+        } else if error.is_timeout() {
+            self.silence(url, url_setting)
+        } else if error.is_connect() {
+            Failure::retry(format!("cannot connect to {server}: {cause}; {}", self.path_advice(url, url_setting)))
+        } else {
+            Failure::retry(format!("the reply of {server} broke off: {cause}"))
+        }
+    }
+
+    fn tls_failure(&self, error: TlsError, url: &Url, url_setting: &str) -> Failure {
+        let advice = error.advice(&self.tls.ca_advice, &self.identity_advice, url_setting);
+        let why = format!("TLS to {} failed: {}; {advice}", server(url), self.quote(&root_cause(&error)));
+        if error.is_transient() { Failure::retry(why) } else { Failure::Fatal(why) }
+    }
+
+    fn silence(&self, url: &Url, url_setting: &str) -> Failure {
+        Failure::retry(format!("{} gave no answer in time; {}", server(url), self.path_advice(url, url_setting)))
+    }
+
+    /// A proxy is named by its variable, since its URL may hold a password.
+    fn path_advice(&self, url: &Url, url_setting: &str) -> String {
+        match self.proxy_variable(url) {
+            Some((name, _)) => {
+                format!("check {url_setting}, and the proxy in {name} unless no_proxy exempts this host")
+            }
+            None => format!("check {url_setting}, and any proxy or firewall"),
+        }
+    }
+
+    fn proxy_variable(&self, url: &Url) -> Option<(String, String)> {
+        let spellings = |kind: &str| [format!("{}_PROXY", kind.to_ascii_uppercase()), format!("{kind}_proxy")];
+        let mut names = [url.scheme(), "all"].into_iter().flat_map(spellings);
+        names.find_map(|name| self.net.host.variable(&name).map(|proxy| (name, proxy)))
+    }
+}
+
+fn server(url: &Url) -> String {
+    url[Position::BeforeHost..Position::AfterPort].to_owned()
+}
+
+fn place(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
+}
+
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
