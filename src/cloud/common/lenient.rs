@@ -1,11 +1,12 @@
 //! Field types for replies whose fields vary between a cloud's versions. A field that is missing, null or
 //! of another type reads as its default, and does not spoil the rest.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::Deref;
 
 use serde::Deserialize;
-use serde_with::{As, Same, VecSkipError};
+use serde_with::{As, MapSkipError, Same, VecSkipError};
 
 use crate::model::Known;
 
@@ -55,6 +56,11 @@ impl<T> Deref for List<T> {
         &self.0
     }
 }
+
+/// An object without the values that are of another type.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(bound = "T: Deserialize<'de>")]
+pub struct Map<T>(#[serde(with = "As::<MapSkipError<Same, Same>>")] pub BTreeMap<String, T>);
 
 /// One address or a list of them, each with or without a prefix length.
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -49,7 +49,7 @@ impl MetadataService {
     fn answer(&self, incomplete: Option<Failure>) -> Result<Answer, &'static str> {
         let read = self.reader.documents().unwrap_or_default();
         let facts = metadata::facts(
-            document(&read, META_DATA),
+            metadata::parse(document(&read, META_DATA)),
             document(&read, NETWORK_DATA),
             &folder(&read, "latest/meta-data/", ""),
         )?;

@@ -2,20 +2,41 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 use url::Url;
 
-use super::options::{Given, Options};
+use super::options::{Given, Key, Options};
 use crate::cloud::CloudContext;
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{List, Text, lenient_structs};
 use crate::config::ConfigError;
 use crate::model::text::{excerpt, join};
 
-const INTERFACES: [&str; 3] = ["public", "internal", "admin"];
+#[derive(Clone, Copy, PartialEq, Display, EnumIter, EnumString)]
+#[strum(serialize_all = "lowercase")]
+enum Interface {
+    Public,
+    Internal,
+    Admin,
+}
+
+lenient_structs! {
+    pub struct Service { r#type: Text, endpoints: List<Entry> }
+
+    /// Keystone v3 lists one for each interface, and v2.0 one for all three.
+    struct Entry {
+        region_id: Text,
+        region: Text,
+        interface: Text,
+        url: Text,
+        #[serde(rename = "publicURL")] public_url: Text,
+        #[serde(rename = "internalURL")] internal_url: Text,
+        #[serde(rename = "adminURL")] admin_url: Text,
+    }
+}
 
 /// Which of the catalog's compute endpoints is wanted.
 pub struct Wanted {
-    interface: &'static str,
+    interface: Interface,
     region: Option<Given>,
     /// The `region` setting. It may be only a label's value, so it counts if the catalog has it.
     preferred_region: Option<String>,
@@ -32,27 +53,26 @@ pub struct Endpoint {
 impl Wanted {
     pub fn read(options: &Options, context: &CloudContext) -> Result<Self, ConfigError> {
         let parse = |given: &Given| {
-            let word = given.text.to_ascii_lowercase();
-            let known = INTERFACES.into_iter().find(|interface| *interface == word.trim_end_matches("url"));
-            known.ok_or_else(|| given.error("write public, internal or admin"))
+            let known = given.text.to_ascii_lowercase().trim_end_matches("url").parse();
+            known.map_err(|_| given.error("write public, internal or admin"))
         };
         Ok(Self {
-            interface: options.get("os-endpoint-type").map_or(Ok(INTERFACES[0]), parse)?,
-            region: options.get("region").cloned(),
+            interface: options.get(Key::OsEndpointType).map_or(Ok(Interface::Public), parse)?,
+            region: options.get(Key::Region).cloned(),
             preferred_region: context.settings.region.clone(),
-            region_advice: options.advice(context, "region"),
-            interface_advice: options.advice(context, "os-endpoint-type"),
-            project_advice: options.advice(context, "tenant-id"),
+            region_advice: options.advice(context, Key::Region),
+            interface_advice: options.advice(context, Key::OsEndpointType),
+            project_advice: options.advice(context, Key::TenantId),
         })
     }
 
     /// `services` is the catalog of either version of Keystone.
-    pub fn find(&self, services: &[Value]) -> Result<Endpoint, String> {
+    pub fn find(&self, services: &[Service]) -> Result<Endpoint, String> {
         if services.is_empty() {
             return Err(format!("its token has no catalog, as when no project is named; {}", self.project_advice));
         }
-        let compute = services.iter().filter(|service| service.text("type") == Some("compute"));
-        let mut endpoints: Vec<&Value> = compute.flat_map(|service| service.each("endpoints")).collect();
+        let compute = services.iter().filter(|service| service.r#type.get() == Some("compute"));
+        let mut endpoints: Vec<&Entry> = compute.flat_map(|service| service.endpoints.iter()).collect();
         if endpoints.is_empty() {
             return Err("its catalog has no compute service; check that the project may use Nova".into());
         }
@@ -75,7 +95,7 @@ impl Wanted {
 
         let Some((endpoint, url)) = endpoints.iter().find_map(|each| Some((each, url_of(each, self.interface)?)))
         else {
-            let offered = INTERFACES.iter().filter(|name| endpoints.iter().any(|each| url_of(each, name).is_some()));
+            let offered = Interface::iter().filter(|kind| endpoints.iter().any(|each| url_of(each, *kind).is_some()));
             let (wanted, advice) = (self.interface, &self.interface_advice);
             return Err(format!("its catalog has no {wanted} endpoint of Nova; {advice} to {}", join(offered, " or ")));
         };
@@ -85,15 +105,19 @@ impl Wanted {
     }
 }
 
-fn region_of(endpoint: &Value) -> &str {
-    endpoint.text("region_id").or(endpoint.text("region")).unwrap_or("(no region)")
+fn region_of(endpoint: &Entry) -> &str {
+    endpoint.region_id.get().or(endpoint.region.get()).unwrap_or("(no region)")
 }
 
-fn is_in(endpoint: &Value, region: &str) -> bool {
-    [endpoint.text("region_id"), endpoint.text("region")].contains(&Some(region))
+fn is_in(endpoint: &Entry, region: &str) -> bool {
+    [endpoint.region_id.get(), endpoint.region.get()].contains(&Some(region))
 }
 
-fn url_of<'a>(endpoint: &'a Value, interface: &str) -> Option<&'a str> {
-    let v3 = endpoint.text("url").filter(|_| endpoint.text("interface") == Some(interface));
-    v3.or_else(|| endpoint[format!("{interface}URL")].as_str())
+fn url_of(endpoint: &Entry, interface: Interface) -> Option<&str> {
+    let v2 = match interface {
+        Interface::Public => &endpoint.public_url,
+        Interface::Internal => &endpoint.internal_url,
+        Interface::Admin => &endpoint.admin_url,
+    };
+    endpoint.url.get().filter(|_| endpoint.interface.get().map(str::parse) == Some(Ok(interface))).or(v2.get())
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use strum::IntoEnumIterator;
 
-use super::options::{AUTH_TYPE, Given, KEYS};
+use super::options::{Given, Key};
 use crate::cloud::CloudContext;
 use crate::config::{ConfigError, typed_text, yaml};
 use crate::model::Failure;
@@ -159,5 +160,5 @@ impl<'de> Visitor<'de> for Mapping {
 }
 
 fn is_option(name: &str) -> bool {
-    [AUTH_TYPE, "profile", "cloud", "verify"].contains(&name) || KEYS.iter().any(|(_, names)| names.contains(&name))
+    ["profile", "cloud", "verify"].contains(&name) || Key::iter().flat_map(Key::client_names).any(|known| known == name)
 }

@@ -3,13 +3,14 @@
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::options::{AUTH_TYPE, Given, Options};
+use super::options::Key::{self, *};
+use super::options::{Given, Options};
 use crate::cloud::CloudContext;
 use crate::config::ConfigError;
 use crate::model::text::excerpt;
 
-const USER_DOMAIN: [&str; 4] = ["user-domain-id", "user-domain-name", "domain-id", "domain-name"];
-const PROJECT_DOMAIN: [&str; 4] = ["tenant-domain-id", "tenant-domain-name", "domain-id", "domain-name"];
+const USER_DOMAIN: [Key; 4] = [UserDomainId, UserDomainName, DomainId, DomainName];
+const PROJECT_DOMAIN: [Key; 4] = [TenantDomainId, TenantDomainName, DomainId, DomainName];
 
 pub struct Credentials {
     method: Method,
@@ -57,48 +58,48 @@ impl Named {
 impl Credentials {
     /// The highest place that holds a secret decides the method. `None` if no place begins to describe a login.
     pub fn choose(options: &Options, context: &CloudContext) -> Result<Option<Self>, ConfigError> {
-        let lacks = |given: &Given, what: &str, key: &str| {
+        let needs = |given: &Given, what: &str, key: Key| {
             given.error(&format!("it needs {what} as well; {}", options.advice(context, key)))
         };
-        let named = |(key, given): (&str, &Given), domain_keys: &[&'static str]| {
-            if key.ends_with("-id") {
+        let named = |(key, given): (Key, &Given), domain_keys: &[Key]| {
+            if ![Username, TenantName].contains(&key) {
                 return Named::Id(given.text.clone());
             }
             // The old provider has one domain for the user and the project.
             let domain = options.first_of(domain_keys).or(options.first_of(&USER_DOMAIN));
-            let domain =
-                domain.map(|(key, domain)| json!({if key.ends_with("-id") { "id" } else { "name" }: domain.text}));
-            let missing = || lacks(given, "a domain, often Default,", "user-domain-name").0;
+            let field = |key| if [UserDomainId, TenantDomainId, DomainId].contains(&key) { "id" } else { "name" };
+            let domain = domain.map(|(key, domain)| json!({field(key): domain.text}));
+            let missing = || needs(given, "a domain, often Default,", UserDomainName).0;
             Named::Name(given.text.clone(), domain.ok_or_else(missing))
         };
-        let scope = match options.first_of(&["trust-id", "tenant-id", "tenant-name"]) {
-            Some(("trust-id", trust)) => Scope::Trust(trust.text.clone()),
+        let scope = match options.first_of(&[TrustId, TenantId, TenantName]) {
+            Some((TrustId, trust)) => Scope::Trust(trust.text.clone()),
             Some(project) => Scope::Project(named(project, &PROJECT_DOMAIN)),
             None => Scope::None,
         };
         let trustee_keys = usize::from(!matches!(scope, Scope::Trust(_)));
-        let user = options.first_of(&["trustee-id", "user-id", "username"][trustee_keys..]);
-        let application = options.first_of(&["application-credential-id", "application-credential-name"]);
-        let secrets = ["trustee-password", AUTH_TYPE, "token", "application-credential-secret", "password"];
+        let user = options.first_of(&[TrusteeId, UserId, Username][trustee_keys..]);
+        let application = options.first_of(&[ApplicationCredentialId, ApplicationCredentialName]);
+        let secrets = [TrusteePassword, AuthType, Token, ApplicationCredentialSecret, Password];
         let Some((kind, secret)) = options.first_of(&secrets[trustee_keys..]) else {
             return match (application, user) {
-                (Some((_, given)), _) => Err(lacks(given, "its secret", "application-credential-secret")),
-                (_, Some((_, given))) => Err(lacks(given, "a password", "password")),
+                (Some((_, given)), _) => Err(needs(given, "its secret", ApplicationCredentialSecret)),
+                (_, Some((_, given))) => Err(needs(given, "a password", Password)),
                 _ => Ok(None),
             };
         };
-        let user = || user.map(|user| named(user, &USER_DOMAIN)).ok_or_else(|| lacks(secret, "a user", "username"));
+        let user = || user.map(|user| named(user, &USER_DOMAIN)).ok_or_else(|| needs(secret, "a user", Username));
         let (method, scope) = match (kind, application) {
-            (AUTH_TYPE, _) => {
+            (AuthType, _) => {
                 let supported = "use password, token or v3applicationcredential";
                 return Err(secret.error(&format!("{} is not supported; {supported}", excerpt(&secret.text))));
             }
-            ("token", _) => (Method::Token, scope),
-            ("password" | "trustee-password", _) => (Method::Password(user()?), scope),
+            (Token, _) => (Method::Token, scope),
+            (Password | TrusteePassword, _) => (Method::Password(user()?), scope),
             // An application credential has its project built in, and Keystone refuses any scope.
-            (_, Some(("application-credential-id", id))) => (Method::Application(id.text.clone(), None), Scope::None),
+            (_, Some((ApplicationCredentialId, id))) => (Method::Application(id.text.clone(), None), Scope::None),
             (_, Some((_, name))) => (Method::Application(name.text.clone(), Some(user()?)), Scope::None),
-            (_, None) => return Err(lacks(secret, "the credential's id", "application-credential-id")),
+            (_, None) => return Err(needs(secret, "the credential's id", ApplicationCredentialId)),
         };
         Ok(Some(Self { method, scope, secret: secret.text.as_str().into(), origin: secret.origin.clone() }))
     }

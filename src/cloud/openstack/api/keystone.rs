@@ -4,14 +4,13 @@ use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
-use super::catalog::{Endpoint, Wanted};
+use super::catalog::{Endpoint, Service, Wanted};
 use super::credentials::Credentials;
-use super::{JSON, below, refusal};
-use crate::cloud::common::document::Lookup;
+use super::{JSON, Link, below, faults, refusal};
+use crate::cloud::common::lenient::{List, Text, lenient_structs};
 use crate::model::Failure;
 use crate::net::{ApiClient, Reply, Request};
 
@@ -31,6 +30,18 @@ pub struct Session {
     pub token: SecretString,
     pub nova: Endpoint,
     pub renew_at: Instant,
+}
+
+lenient_structs! {
+    /// Keystone v3 answers with the first, and v2.0 with the second.
+    struct Login { token: Token, access: Access }
+    struct Token { expires_at: Text, catalog: List<Service> }
+    struct Access { token: OldToken, #[serde(rename = "serviceCatalog")] catalog: List<Service> }
+    struct OldToken { id: Text, expires: Text }
+
+    struct VersionList { versions: Offers }
+    struct Offers { values: List<Offer> }
+    struct Offer { id: Text, status: Text, links: List<Link> }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +92,7 @@ impl Keystone {
         let reply = client.send(request.header("accept", JSON)).await?;
         if !reply.status.is_success() {
             // Keystone's own 404 is about an application credential, a trust or a token.
-            let is_keystones = reply.json::<Value>().is_ok_and(|body| body.at("error").is_object());
+            let is_keystones = faults(&reply).contains_key("error");
             let advice = match reply.status.as_u16() {
                 400 | 401 | 403 => self.credentials.advice(),
                 404 if is_keystones && *version == Version::V3 => self.credentials.advice(),
@@ -91,22 +102,18 @@ impl Keystone {
             return Err(refusal(client, &reply, &advice));
         }
 
-        let body: Value = reply.json()?;
+        let Login { token, access } = reply.json()?;
         let (token, expiry, catalog) = match version {
-            Version::V3 => {
-                let token = if is_check { Some(own_token) } else { reply.header("x-subject-token") };
-                (token, body.text("token.expires_at"), body.each("token.catalog"))
-            }
-            Version::V2 => {
-                (body.text("access.token.id"), body.text("access.token.expires"), body.each("access.serviceCatalog"))
-            }
+            Version::V3 if is_check => (Some(own_token), token.expires_at, token.catalog),
+            Version::V3 => (reply.header("x-subject-token"), token.expires_at, token.catalog),
+            Version::V2 => (access.token.id.get(), access.token.expires, access.catalog),
         };
         let token = token.ok_or_else(|| {
             Failure::Fatal(format!("{} gave no token; check {}, and any proxy", reply.place(), self.url_origin))
         })?;
         client.conceal(token);
-        let nova = self.wanted.find(catalog).map_err(|why| Failure::Fatal(format!("{}: {why}", reply.place())))?;
-        Ok(Session { token: token.into(), nova, renew_at: Instant::now() + useful_life(expiry, &reply) })
+        let nova = self.wanted.find(&catalog).map_err(|why| Failure::Fatal(format!("{}: {why}", reply.place())))?;
+        Ok(Session { token: token.into(), nova, renew_at: Instant::now() + useful_life(expiry.get(), &reply) })
     }
 
     async fn discover(&self, client: &ApiClient) -> Result<(Version, Url), Failure> {
@@ -135,18 +142,18 @@ fn split_version(url: &Url) -> (Url, Option<Version>) {
     (base, Version::named(parts[at]))
 }
 
-fn best_offer(document: &Value, base: &Url) -> Option<(Version, Url)> {
-    let usable = |offer: &&Value| {
-        let status = offer.text("status").unwrap_or_default().to_ascii_lowercase();
+fn best_offer(document: &VersionList, base: &Url) -> Option<(Version, Url)> {
+    let usable = |offer: &&Offer| {
+        let status = offer.status.get().unwrap_or_default().to_ascii_lowercase();
         ["stable", "current", "supported"].contains(&status.as_str())
     };
-    let offers = document.each("versions.values").iter().filter(usable);
+    let offers = document.versions.values.iter().filter(usable);
     let (version, offer) = offers
-        .filter_map(|offer| Some((Version::named(offer.text("id")?)?, offer)))
+        .filter_map(|offer| Some((Version::named(offer.id.get()?)?, offer)))
         .max_by_key(|(version, _)| *version)?;
     // Behind a load balancer, Keystone often names itself by an inner host or by plain HTTP.
-    let link = offer.each("links").iter().find(|link| link.text("rel") == Some("self"));
-    let link = link.and_then(|link| super::web_url(link.text("href")?)).filter(|link| link.origin() == base.origin());
+    let link = offer.links.iter().find(|link| link.rel.get() == Some("self"));
+    let link = link.and_then(|link| super::web_url(link.href.get()?)).filter(|link| link.origin() == base.origin());
     Some(link.map_or_else(|| version.at(base), |link| (version, link)))
 }
 
@@ -155,7 +162,7 @@ fn useful_life(expiry: Option<&str>, reply: &Reply) -> Duration {
     let left = || {
         let expiry: jiff::Timestamp = expiry?.parse().ok()?;
         let now = reply.server_time().unwrap_or_else(SystemTime::now);
-        // A token that is born expired shows a wrong clock. Nova's 401 will tell when it has ended.
+        // A token that has already expired shows a wrong clock. Nova's 401 will tell when it has ended.
         SystemTime::try_from(expiry).ok()?.duration_since(now).ok()
     };
     left().map_or(LONGEST_USE, |left| left.mul_f64(0.9).min(LONGEST_USE))
@@ -163,7 +170,7 @@ fn useful_life(expiry: Option<&str>, reply: &Reply) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -184,7 +191,8 @@ mod tests {
         let offer = |id, status, href| json!({"id": id, "status": status, "links": [{"rel": "self", "href": href}]});
         let best = |offers: &[Value]| {
             let base = "https://a.example/identity".parse().unwrap();
-            best_offer(&json!({"versions": {"values": offers}}), &base).map(|(_, url)| url.to_string())
+            let list = serde_json::from_value(json!({"versions": {"values": offers}})).unwrap();
+            best_offer(&list, &base).map(|(_, url)| url.to_string())
         };
         let old = offer("v2.0", "stable", "https://a.example/old/v2.0/");
         let inner = offer("v3.14", "stable", "http://a.example/v3/");

@@ -8,29 +8,30 @@ mod nova;
 mod options;
 mod server;
 
+use std::collections::BTreeMap;
+
 use secrecy::ExposeSecret;
-use serde_json::Value;
 
 use super::config::REQUEST_TIMEOUT;
 use crate::cloud::common::api::{USUAL_REQUEST_TIMEOUT, below, web_url};
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{Map, Text, lenient_structs};
 use crate::cloud::{Api, CloudContext};
 use crate::config::ConfigError;
 use crate::model::Failure;
 use crate::net::{ApiClient, Reply, Tls};
 use credentials::Credentials;
-use options::{Given, Options};
+use options::{Given, Key, Options};
 
 const JSON: &str = "application/json";
 
 pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let options = Options::read(context)?;
     let Some(credentials) = Credentials::choose(&options, context)? else { return Ok(None) };
-    let auth_url = options.get("auth-url").ok_or_else(|| {
+    let auth_url = options.get(Key::AuthUrl).ok_or_else(|| {
         ConfigError(format!(
             "{}: it needs Keystone's URL as well; {}",
             credentials.origin,
-            options.advice(context, "auth-url")
+            options.advice(context, Key::AuthUrl)
         ))
     })?;
     let url = web_url(&auth_url.text).ok_or_else(|| auth_url.error("write a URL, such as https://HOST:5000/v3"))?;
@@ -42,9 +43,9 @@ pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigErr
         timeout.unwrap_or(USUAL_REQUEST_TIMEOUT),
         auth_url.origin.clone(),
     )
-    .with_identity_advice(match options.get("cert-file") {
+    .with_identity_advice(match options.get(Key::CertFile) {
         Some(cert) => format!("check {} and its key", cert.origin),
-        None => format!("{}, and its key", options.advice(context, "cert-file")),
+        None => format!("{}, and its key", options.advice(context, Key::CertFile)),
     });
     client.conceal(credentials.secret.expose_secret());
     let keystone = keystone::Keystone::new(url, auth_url.origin.clone(), credentials, wanted);
@@ -55,13 +56,13 @@ pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigErr
 pub fn region_beside_credentials(context: &CloudContext) -> Result<Option<String>, Failure> {
     context.host.recorder.observe_now("openstack region", || {
         let options = Options::read(context).map_err(|ConfigError(why)| Failure::Fatal(why))?;
-        Ok(options.get("region").map(|region| region.text.clone()))
+        Ok(options.get(Key::Region).map(|region| region.text.clone()))
     })
 }
 
 fn tls(options: &Options, context: &CloudContext) -> Result<Tls, ConfigError> {
     let read = |given: &Given| given.read(context).map_err(|failure| given.error(&failure.to_string()));
-    let identity = match (options.get("cert-file"), options.get("key-file")) {
+    let identity = match (options.get(Key::CertFile), options.get(Key::ClientKeyFile)) {
         (Some(cert), Some(key)) => Some([read(cert)?, read(key)?].join(&b'\n').into()),
         // OpenStack's clients let one file hold both.
         (Some(cert), None) => {
@@ -69,22 +70,29 @@ fn tls(options: &Options, context: &CloudContext) -> Result<Tls, ConfigError> {
         }
         (None, _) => None,
     };
-    let insecure = options.get("tls-insecure").filter(|given| given.text.eq_ignore_ascii_case("true"));
+    let insecure = options.get(Key::TlsInsecure).filter(|given| given.text.eq_ignore_ascii_case("true"));
     if let Some(Given { origin, .. }) = insecure {
         tracing::warn!("{origin}: the API's certificates are not verified");
     }
-    let ca = options.get("ca-file");
+    let ca = options.get(Key::CaFile);
     Ok(Tls {
         ca: ca.map(read).transpose()?,
         identity,
         insecure: insecure.is_some(),
-        ca_advice: ca.map_or_else(|| options.advice(context, "ca-file"), |ca| format!("check {}", ca.origin)),
+        ca_advice: ca.map_or_else(|| options.advice(context, Key::CaFile), |ca| format!("check {}", ca.origin)),
     })
 }
 
+lenient_structs! {
+    struct Link { rel: Text, href: Text }
+    struct Fault { message: Text }
+}
+
 /// Both services wrap a message in an object whose key is the kind of error.
+fn faults(reply: &Reply) -> BTreeMap<String, Fault> {
+    reply.json::<Map<_>>().unwrap_or_default().0
+}
+
 fn refusal(client: &ApiClient, reply: &Reply, advice: &str) -> Failure {
-    let body: Value = reply.json().unwrap_or_default();
-    let words = body.as_object().and_then(|kinds| kinds.values().find_map(|error| error.text("message")));
-    client.refusal(reply, words, advice)
+    client.refusal(reply, faults(reply).values().find_map(|fault| fault.message.get()), advice)
 }

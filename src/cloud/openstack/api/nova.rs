@@ -6,13 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use secrecy::ExposeSecret;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::keystone::{Keystone, Session};
-use super::server::{self, Flavor};
-use super::{JSON, below, refusal};
-use crate::cloud::common::document::Lookup;
+use super::server::{Flavor, Server};
+use super::{JSON, Link, below, faults, refusal};
+use crate::cloud::common::lenient::{List, lenient_structs};
 use crate::cloud::{Api, Page};
 use crate::host::lock;
 use crate::model::text::excerpt;
@@ -24,6 +23,11 @@ const MICROVERSIONS: [&str; 3] = ["2.47", "2.26", "2.1"];
 /// An administrator sees each server's user data, of up to 64 KiB, and a page must fit the limit for a reply.
 const PAGE_SIZE: &str = "200";
 const URL_SETTING: &str = "the region and os-endpoint-type, which choose Nova's URL from the catalog";
+
+lenient_structs! {
+    /// Each reply has its own part of this.
+    struct Body { server: Option<Server>, servers: Option<Vec<Server>>, servers_links: List<Link>, flavor: Option<Flavor> }
+}
 
 pub struct Nova {
     client: ApiClient,
@@ -79,7 +83,7 @@ impl Nova {
         }
     }
 
-    fn body(&self, reply: &Reply) -> Result<Value, Failure> {
+    fn body(&self, reply: &Reply) -> Result<Body, Failure> {
         let advice = match reply.status.as_u16() {
             200..=299 => return reply.json(),
             // How an old Nova says 429.
@@ -91,17 +95,18 @@ impl Nova {
         Err(refusal(&self.client, reply, advice))
     }
 
-    async fn facts(&self, server: &Value, reply: &Reply) -> Result<Option<Facts>, Failure> {
-        let id = server.text("id").and_then(parse_uuid).ok_or_else(|| not_novas(reply))?;
-        if server::is_deleted(server) {
+    async fn facts(&self, server: Server, reply: &Reply) -> Result<Option<Facts>, Failure> {
+        let id = server.id.get().and_then(parse_uuid).ok_or_else(|| not_novas(reply))?;
+        if server.is_deleted() {
             return Ok(None);
         }
-        Ok(Some(server::facts(id, server, self.flavor(server.at("flavor")).await?)))
+        let flavor = self.flavor(&server.flavor).await?;
+        Ok(Some(server.into_facts(id, &flavor)))
     }
 
-    async fn flavor(&self, mention: &Value) -> Result<Flavor, Failure> {
-        let Some(id) = mention.text("id").filter(|_| mention.text("original_name").is_none()) else {
-            return Ok(Flavor::parse(mention));
+    async fn flavor(&self, mention: &Flavor) -> Result<Flavor, Failure> {
+        let Some(id) = mention.id_to_look_up() else {
+            return Ok(mention.clone());
         };
         if let Some(known) = lock(&self.flavors).get(id) {
             return Ok(known.clone());
@@ -109,8 +114,8 @@ impl Nova {
         let reply = self.ask(&["flavors", id], &[]).await?;
         let flavor = match reply.status.as_u16() {
             // Deleted or private: its id is all that there is.
-            403 | 404 => Flavor::parse(mention),
-            _ => Flavor::parse(self.body(&reply)?.get("flavor").ok_or_else(|| not_novas(&reply))?),
+            403 | 404 => mention.clone(),
+            _ => self.body(&reply)?.flavor.ok_or_else(|| not_novas(&reply))?,
         };
         lock(&self.flavors).insert(id.to_owned(), flavor.clone());
         Ok(flavor)
@@ -122,14 +127,11 @@ impl Api for Nova {
     async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
         let reply = self.ask(&["servers", id], &[]).await?;
         // A proxy's 404, or that of a wrong path, says nothing about the server.
-        if reply.status == 404 && reply.json::<Value>().is_ok_and(|body| body.at("itemNotFound").is_object()) {
+        if reply.status == 404 && faults(&reply).contains_key("itemNotFound") {
             return Ok(None);
         }
-        let body = self.body(&reply)?;
-        if !body.text("server.id").is_some_and(|own| own.eq_ignore_ascii_case(id)) {
-            return Err(not_novas(&reply));
-        }
-        self.facts(body.at("server"), &reply).await
+        let is_wanted = |server: &Server| server.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id));
+        self.facts(self.body(&reply)?.server.filter(is_wanted).ok_or_else(|| not_novas(&reply))?, &reply).await
     }
 
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
@@ -138,15 +140,15 @@ impl Api for Nova {
         let query: Vec<_> = query.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
         let reply = self.ask(&["servers", "detail"], &query).await?;
         let body = self.body(&reply)?;
-        let servers = body.at("servers").as_array().ok_or_else(|| not_novas(&reply))?;
-        let mut instances = Vec::with_capacity(servers.len());
+        let servers = body.servers.ok_or_else(|| not_novas(&reply))?;
+        // The link itself is not followed: behind a proxy it may name a host that must not get the token.
+        let has_next = body.servers_links.iter().any(|link| link.rel.get() == Some("next"));
+        let next = servers.last().filter(|_| has_next).and_then(|server| server.id.owned());
+        let mut instances = Vec::new();
         for server in servers {
             instances.extend(self.facts(server, &reply).await?);
         }
-        // The link itself is not followed: behind a proxy it may name a host that must not get the token.
-        let has_next = body.each("servers_links").iter().any(|link| link.text("rel") == Some("next"));
-        let last_id = servers.last().and_then(|server| server.text("id"));
-        Ok(Page { instances, next: last_id.filter(|_| has_next).map(str::to_owned) })
+        Ok(Page { instances, next })
     }
 
     async fn check_provider_id(&self, provider_id: &str) -> Result<(), Failure> {

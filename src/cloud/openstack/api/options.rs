@@ -3,43 +3,71 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use strum::{Display, EnumIter, IntoEnumIterator};
+
 use super::clouds_yaml;
 use crate::cloud::{CONFIG_LIMIT, CloudContext};
 use crate::config::ConfigError;
 use crate::host::read_given;
 use crate::model::Failure;
+use Key::*;
 
-/// Each key of `[Global]`, with its names in clouds.yaml. In upper case after `OS_`, those are the variables.
-pub const KEYS: &[(&str, &[&str])] = &[
-    ("auth-url", &["auth_url"]),
-    ("region", &["region_name"]),
-    ("os-endpoint-type", &["endpoint_type", "interface"]),
-    ("user-id", &["user_id"]),
-    ("username", &["username"]),
-    ("password", &["password"]),
-    ("tenant-id", &["tenant_id", "project_id"]),
-    ("tenant-name", &["tenant_name", "project_name"]),
-    ("domain-id", &["domain_id", "default_domain"]),
-    ("domain-name", &["domain_name"]),
-    ("user-domain-id", &["user_domain_id"]),
-    ("user-domain-name", &["user_domain_name"]),
-    ("tenant-domain-id", &["project_domain_id"]),
-    ("tenant-domain-name", &["project_domain_name"]),
-    ("trust-id", &["trust_id"]),
-    ("trustee-id", &[]),
-    ("trustee-password", &[]),
-    ("application-credential-id", &["application_credential_id"]),
-    ("application-credential-name", &["application_credential_name"]),
-    ("application-credential-secret", &["application_credential_secret"]),
-    ("token", &["token", "auth_token"]),
-    ("ca-file", &["cacert"]),
-    ("cert-file", &["cert"]),
-    ("key-file", &["key"]),
-    ("tls-insecure", &["insecure"]),
-];
+/// Shown by its name in `[Global]`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Key {
+    AuthUrl,
+    Region,
+    OsEndpointType,
+    UserId,
+    Username,
+    Password,
+    TenantId,
+    TenantName,
+    DomainId,
+    DomainName,
+    UserDomainId,
+    UserDomainName,
+    TenantDomainId,
+    TenantDomainName,
+    TrustId,
+    TrusteeId,
+    TrusteePassword,
+    ApplicationCredentialId,
+    ApplicationCredentialName,
+    ApplicationCredentialSecret,
+    Token,
+    CaFile,
+    CertFile,
+    #[strum(serialize = "key-file")]
+    ClientKeyFile,
+    TlsInsecure,
+    /// Not in cloud.conf. It stays in a layer only if it names a way to log in that is not supported.
+    AuthType,
+}
 
-/// Not in cloud.conf. It stays in a layer only if it names a way to log in that is not supported.
-pub const AUTH_TYPE: &str = "auth_type";
+impl Key {
+    /// Its names in clouds.yaml. In upper case after `OS_`, those are the variables.
+    pub fn client_names(self) -> Vec<String> {
+        let names: &[&str] = match self {
+            Region => &["region_name"],
+            OsEndpointType => &["endpoint_type", "interface"],
+            TenantId => &["tenant_id", "project_id"],
+            TenantName => &["tenant_name", "project_name"],
+            DomainId => &["domain_id", "default_domain"],
+            TenantDomainId => &["project_domain_id"],
+            TenantDomainName => &["project_domain_name"],
+            TrusteeId | TrusteePassword => &[],
+            Token => &["token", "auth_token"],
+            CaFile => &["cacert"],
+            CertFile => &["cert"],
+            ClientKeyFile => &["key"],
+            TlsInsecure => &["insecure"],
+            _ => &[&self.to_string().replace('-', "_")],
+        };
+        names.iter().map(|name| name.to_string()).collect()
+    }
+}
 
 /// One option's value. It may be a secret, so it has no `Debug`.
 #[derive(Clone)]
@@ -81,7 +109,7 @@ impl Given {
     }
 }
 
-type Layer = BTreeMap<&'static str, Given>;
+type Layer = BTreeMap<Key, Given>;
 
 /// cloud.conf over clouds.yaml over the variables.
 pub struct Options {
@@ -93,30 +121,29 @@ pub struct Options {
 impl Options {
     pub fn read(context: &CloudContext) -> Result<Self, ConfigError> {
         let mut file = Layer::new();
-        for (key, _) in KEYS {
-            file.extend(Given::of_cloud_conf(context, key)?.map(|given| (*key, given)));
+        for key in Key::iter().filter(|key| *key != AuthType) {
+            file.extend(Given::of_cloud_conf(context, &key.to_string())?.map(|given| (key, given)));
         }
         let variables = client_layer(|name| Given::of_variable(context, &format!("OS_{}", name.to_ascii_uppercase())));
-        let entry = clouds_yaml::entry(context, file.contains_key("auth-url"), variables.contains_key("auth-url"))?;
+        let entry = clouds_yaml::entry(context, file.contains_key(&AuthUrl), variables.contains_key(&AuthUrl))?;
         let yaml = client_layer(|name| entry.as_ref()?.values.get(name).cloned());
-        let yaml_path = entry.map(|entry| entry.path).filter(|_| !file.contains_key("auth-url"));
+        let yaml_path = entry.map(|entry| entry.path).filter(|_| !file.contains_key(&AuthUrl));
         Ok(Self { layers: vec![file, yaml, variables], yaml_path })
     }
 
-    pub fn get(&self, key: &'static str) -> Option<&Given> {
+    pub fn get(&self, key: Key) -> Option<&Given> {
         self.first_of(&[key]).map(|(_, given)| given)
     }
 
     /// Of keys that stand for each other, the first in the highest layer that has any. So a project's
     /// name in the file is not undone by another project's id in a variable.
-    pub fn first_of(&self, keys: &[&'static str]) -> Option<(&'static str, &Given)> {
+    pub fn first_of(&self, keys: &[Key]) -> Option<(Key, &Given)> {
         self.layers.iter().find_map(|layer| keys.iter().find_map(|key| Some((*key, layer.get(key)?))))
     }
 
     /// How to give `key`, spelled for the place that has the other options: "set ca-file in …".
-    pub fn advice(&self, context: &CloudContext, key: &str) -> String {
-        let names = KEYS.iter().find(|(own, _)| *own == key).map(|(_, names)| *names).unwrap_or_default();
-        let name = names.last().unwrap_or(&key);
+    pub fn advice(&self, context: &CloudContext, key: Key) -> String {
+        let name = key.client_names().pop().unwrap_or_default();
         match &self.yaml_path {
             Some(path) => format!("set {name} in {path}"),
             None if self.layers[0].is_empty() => format!("set OS_{}", name.to_ascii_uppercase()),
@@ -128,15 +155,15 @@ impl Options {
 /// The options as OpenStack's own clients name them.
 fn client_layer(find: impl Fn(&str) -> Option<Given>) -> Layer {
     let mut layer: Layer =
-        KEYS.iter().filter_map(|(key, names)| Some((*key, names.iter().find_map(|name| find(name))?))).collect();
-    let Some(auth_type) = find(AUTH_TYPE) else { return layer };
+        Key::iter().filter_map(|key| Some((key, key.client_names().iter().find_map(|name| find(name))?))).collect();
+    let Some(auth_type) = layer.remove(&AuthType) else { return layer };
     // A shell may still hold the secret of an earlier login.
-    let unused: &[&str] = match auth_type.text.to_ascii_lowercase().trim_start_matches("v2").trim_start_matches("v3") {
-        "password" => &["token", "application-credential-secret"],
-        "token" => &["password", "application-credential-secret"],
-        "applicationcredential" => &["password", "token"],
+    let unused: &[Key] = match auth_type.text.to_ascii_lowercase().trim_start_matches("v2").trim_start_matches("v3") {
+        "password" => &[Token, ApplicationCredentialSecret],
+        "token" => &[Password, ApplicationCredentialSecret],
+        "applicationcredential" => &[Password, Token],
         _ => {
-            layer.insert(AUTH_TYPE, auth_type);
+            layer.insert(AuthType, auth_type);
             &[]
         }
     };

@@ -2,86 +2,126 @@
 
 use std::net::IpAddr;
 
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::cloud::common::api::plain_tag;
-use crate::cloud::common::document::Lookup;
+use crate::cloud::common::lenient::{Addresses, List, Map, Text, lenient_structs};
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
 
-#[derive(Clone, Default)]
-pub struct Flavor {
-    name: Option<String>,
-    resources: Option<Resources>,
+lenient_structs! {
+    pub struct Server {
+        pub id: Text,
+        pub flavor: Flavor,
+        name: Text,
+        status: Option<Status>,
+        tenant_id: Text,
+        metadata: Option<Map<String>>,
+        tags: Option<List<Text>>,
+        /// By the network's name.
+        addresses: Option<Map<List<Address>>>,
+        #[serde(rename = "hostId")] host_id: Text,
+        #[serde(rename = "OS-EXT-AZ:availability_zone")] zone: Text,
+        #[serde(rename = "accessIPv4")] access_ipv4: Addresses,
+        #[serde(rename = "accessIPv6")] access_ipv6: Addresses,
+    }
+
+    struct Address {
+        addr: Addresses,
+        #[serde(rename = "OS-EXT-IPS-MAC:mac_addr")] mac: Text,
+        #[serde(rename = "OS-EXT-IPS:type")] kind: Text,
+    }
+
+    /// A flavor's own document, or the copy inside a server. Before microversion 2.47, that has only the id.
+    pub struct Flavor {
+        id: Text,
+        name: Text,
+        original_name: Text,
+        vcpus: Option<u64>,
+        ram: Option<u64>,
+        disk: Option<u64>,
+        swap: Option<Swap>,
+        rxtx_factor: Option<f64>,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Status {
+    #[serde(alias = "MIGRATING", alias = "PASSWORD")]
+    Active,
+    Shutoff,
+    #[serde(alias = "SOFT_DELETED")]
+    Deleted,
+    Unknown,
+    #[serde(other)]
+    Other,
+}
+
+/// Before microversion 2.75, a flavor's own document has "" for no swap.
+#[derive(Clone, Copy, Deserialize)]
+enum Swap {
+    #[serde(rename = "")]
+    None,
+    #[serde(untagged)]
+    Mib(u64),
 }
 
 impl Flavor {
-    /// From a flavor's own document, or the copy inside a server since microversion 2.47.
-    pub fn parse(flavor: &Value) -> Self {
-        let amount = |key| flavor.at(key).as_u64();
-        let resources = Resources {
-            vcpus: amount("vcpus"),
-            memory_mib: amount("ram"),
-            disk_gb: amount("disk"),
-            // Before microversion 2.75, a flavor's own document has "" for no swap.
-            swap_mib: amount("swap").or((flavor.at("swap") == "").then_some(0)),
-            rxtx_factor: flavor.at("rxtx_factor").as_f64(),
+    pub fn id_to_look_up(&self) -> Option<&str> {
+        self.id.get().filter(|_| self.original_name.get().is_none())
+    }
+
+    fn resources(&self) -> Option<Resources> {
+        let swap_mib = self.swap.map(|swap| if let Swap::Mib(size) = swap { size } else { 0 });
+        let Self { vcpus, ram, disk, rxtx_factor, .. } = *self;
+        Resources { vcpus, memory_mib: ram, disk_gb: disk, swap_mib, rxtx_factor }.if_any()
+    }
+}
+
+impl Server {
+    pub fn is_deleted(&self) -> bool {
+        self.status == Some(Status::Deleted)
+    }
+
+    pub fn into_facts(self, id: String, flavor: &Flavor) -> Facts {
+        let metadata =
+            |key| self.metadata.as_ref()?.0.get(key).map(String::as_str).filter(|text| !text.trim().is_empty());
+        // Nova gives this word for the zone of a server whose cell it cannot reach.
+        let zone = self.zone.get().filter(|zone| *zone != "UNKNOWN" || self.status != Some(Status::Unknown));
+        let state = self.status.map(|status| match status {
+            Status::Active => InstanceState::Running,
+            Status::Shutoff => InstanceState::Stopped,
+            _ => InstanceState::Other,
+        });
+        let mut facts = Facts {
+            name: self.name.known(),
+            zone: Known::text(zone.or(metadata("availability_zone"))),
+            instance_type: Known::text(flavor.original_name.get().or(flavor.name.get()).or(flavor.id.get())),
+            resources: Known::or_unknown(flavor.resources()),
+            project_id: self.tenant_id.known(),
+            host_id: self.host_id.known(),
+            state: Known::or_unknown(state),
+            hostname_address: Known::or_nothing(metadata("hostname").map(str::to_owned)),
+            metadata: Known::or_unknown(self.metadata.map(|entries| entries.0)),
+            tags: Known::or_unknown(self.tags.map(|tags| tags.iter().filter_map(Text::get).map(plain_tag).collect())),
+            ..Facts::with_id(id)
         };
-        Self {
-            name: ["original_name", "name", "id"].into_iter().find_map(|key| flavor.text(key)).map(str::to_owned),
-            resources: resources.if_any(),
+        if let Some(networks) = &self.addresses {
+            let (nics, floating) = addresses(networks);
+            facts.set_nics(nics);
+            facts.external_ips = Known::Value([floating, self.access_ipv4.get(), self.access_ipv6.get()].concat());
         }
-    }
-}
-
-pub fn is_deleted(server: &Value) -> bool {
-    matches!(server.text("status"), Some("DELETED" | "SOFT_DELETED"))
-}
-
-pub fn facts(id: String, server: &Value, flavor: Flavor) -> Facts {
-    let metadata = server.at("metadata").as_object();
-    // Nova gives this word for the zone of a server whose cell it cannot reach.
-    let is_placeholder = |zone: &&str| *zone == "UNKNOWN" && server.text("status") == Some("UNKNOWN");
-    let zone = server.text("OS-EXT-AZ:availability_zone").filter(|zone| !is_placeholder(zone));
-    let zone = zone.or(server.text("metadata.availability_zone"));
-    let tag = |tag: &Value| tag.as_str().map(plain_tag);
-    let mut facts = Facts {
-        name: Known::text(server.text("name")),
-        zone: Known::text(zone),
-        instance_type: Known::text(flavor.name),
-        resources: Known::or_unknown(flavor.resources),
-        project_id: Known::text(server.text("tenant_id")),
-        host_id: Known::text(server.text("hostId")),
-        state: Known::or_unknown(server.text("status").map(state)),
-        hostname_address: Known::or_nothing(server.text("metadata.hostname").map(str::to_owned)),
-        metadata: Known::or_unknown(metadata.map(|entries| {
-            entries.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
-        })),
-        tags: Known::or_unknown(server.at("tags").as_array().map(|tags| tags.iter().filter_map(tag).collect())),
-        ..Facts::with_id(id)
-    };
-    if server.at("addresses").is_object() {
-        let (nics, floating) = addresses(server.at("addresses"));
-        facts.set_nics(nics);
-        facts.external_ips = Known::Value([floating, server.ips("accessIPv4"), server.ips("accessIPv6")].concat());
-    }
-    facts
-}
-
-fn state(status: &str) -> InstanceState {
-    match status {
-        "ACTIVE" | "MIGRATING" | "PASSWORD" => InstanceState::Running,
-        "SHUTOFF" => InstanceState::Stopped,
-        _ => InstanceState::Other,
+        facts
     }
 }
 
 /// The NICs, and the floating addresses. Both are sorted, since Nova's order can change between replies.
-fn addresses(networks: &Value) -> (Vec<Nic>, Vec<IpAddr>) {
+fn addresses(networks: &Map<List<Address>>) -> (Vec<Nic>, Vec<IpAddr>) {
     let (mut nics, mut floating) = (Vec::<Nic>::new(), Vec::new());
-    for (network, entries) in networks.as_object().into_iter().flatten() {
-        for entry in entries.as_array().into_iter().flatten() {
-            let (ips, mac) = (entry.ips("addr"), entry.text("OS-EXT-IPS-MAC:mac_addr").and_then(Mac::parse));
-            if entry.text("OS-EXT-IPS:type") == Some("floating") {
+    for (network, entries) in &networks.0 {
+        for entry in entries.iter() {
+            let (ips, mac) = (entry.addr.get(), entry.mac.get().and_then(Mac::parse));
+            if entry.kind.get() == Some("floating") {
                 floating.extend(ips);
             } else if let Some(nic) =
                 nics.iter_mut().find(|nic| nic.mac == mac && nic.network.as_ref() == Some(network))
@@ -92,7 +132,6 @@ fn addresses(networks: &Value) -> (Vec<Nic>, Vec<IpAddr>) {
             }
         }
     }
-    nics.sort_by(|a, b| a.network.cmp(&b.network));
     floating.sort();
     (nics, floating)
 }
