@@ -1,25 +1,30 @@
-//! Keeps this machine's Node object true.
+//! Keeps this machine's Node up to date.
 //!
-//! `follow` watches the Node, `plan` decides what should change, and `syncer`
-//! decides when to write it. Only `api` talks to the server.
+//! `watch` observes the Node, `plan` decides what should change, and `syncer` decides when to write it.
 
-pub mod api;
-mod backoff;
-mod credentials;
-mod follow;
-mod goal;
-mod node;
-mod plan;
+pub mod client;
+mod connection;
+pub mod credentials;
+pub mod damper;
+mod desired;
+mod error;
+pub mod events;
+pub mod node;
+pub mod plan;
 mod report;
 mod syncer;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use tokio::sync::watch;
+use tokio::sync::watch::{Receiver, Sender};
 
 use crate::model::NodeAddress;
+pub use client::Client;
+use credentials::{Access, Credentials};
+pub use error::Error;
 pub use node::Node;
 pub use plan::{Plan, plan};
 
@@ -41,8 +46,24 @@ pub struct Options {
     pub lock_dir: PathBuf,
 }
 
+impl Options {
+    fn access(&self) -> Access {
+        Access {
+            kubeconfigs: Vec::from_iter(self.kubeconfig.clone()),
+            api_server: self.api_server.clone(),
+            root: self.root.clone(),
+        }
+    }
+
+    fn name_of_node(&self, credentials: &Credentials) -> String {
+        let name = self.node_name.clone().or_else(|| credentials.node_name());
+        name.unwrap_or_else(|| self.host_name.trim().to_lowercase())
+    }
+}
+
 /// What the Node should say.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
+#[allow(unpredictable_function_pointer_comparisons, reason = "a false difference only costs one more plan")]
 pub struct Desired {
     pub instance_id: String,
     /// `None` when unknown or not published.
@@ -69,39 +90,6 @@ pub struct Desired {
     pub zone_pending: bool,
 }
 
-/// Leaves out the parser, because function pointers do not compare reliably.
-impl PartialEq for Desired {
-    fn eq(&self, other: &Self) -> bool {
-        let Self {
-            instance_id,
-            provider_id,
-            parse_provider_id: _,
-            machine_uuid,
-            labels,
-            fill_only,
-            undecided,
-            skipped,
-            annotations,
-            addresses,
-            addresses_may_be_stale,
-            held_ips,
-            zone_pending,
-        } = self;
-        *instance_id == other.instance_id
-            && *provider_id == other.provider_id
-            && *machine_uuid == other.machine_uuid
-            && *labels == other.labels
-            && *fill_only == other.fill_only
-            && *undecided == other.undecided
-            && *skipped == other.skipped
-            && *annotations == other.annotations
-            && *addresses == other.addresses
-            && *addresses_may_be_stale == other.addresses_may_be_stale
-            && *held_ips == other.held_ips
-            && *zone_pending == other.zone_pending
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Status {
     /// The Node has been read, and nothing remains to be written.
@@ -119,18 +107,25 @@ pub struct Status {
     pub differences: u64,
 }
 
+impl Status {
+    fn count_write(&mut self, kind: &'static str, result: &'static str) {
+        *self.writes.entry((kind, result)).or_default() += 1;
+    }
+}
+
 /// Keeps the Node as `desired` says, until the future is dropped.
-pub async fn sync(options: Options, desired: watch::Receiver<Option<Desired>>, status: watch::Sender<Status>) {
-    let api = api::Api::new(options.clone());
-    let view = follow::View::default();
-    let syncer = syncer::Syncer::new(&options, &api, &view, status);
-    tokio::join!(follow::follow(&api, &view), syncer.run(desired));
+pub async fn sync(options: Options, desired: Receiver<Option<Desired>>, status: Sender<Status>) {
+    let (client, cache) = (Client::new(options.access(), client::MAX_OBJECT), watch::Cache::default());
+    let count =
+        |created| status.send_modify(|status| status.count_write("event", if created { "ok" } else { "error" }));
+    let (events, send_events) = events::Events::new(&client, count);
+    let syncer = syncer::Syncer::new(&options, &client, &cache, report::Reporter::new(events, status.clone()));
+    tokio::join!(watch::run(&client, &options, &cache), syncer.run(desired), send_events);
 }
 
 /// Reads the Node once.
 pub async fn read_node(options: &Options) -> Result<Node, String> {
-    let api = api::Api::new(options.clone());
-    let listing = api.list().await.map_err(|error| error.to_string())?;
-    let name = listing.cursor.name;
-    listing.node.ok_or_else(|| format!("there is no Node named {name:?}"))
+    let name = options.name_of_node(&Credentials::load(&options.access()).map_err(|error| error.to_string())?);
+    let listed = watch::list(&Client::new(options.access(), client::MAX_OBJECT), &name).await;
+    listed.map_err(|error| error.to_string())?.0.ok_or_else(|| format!("there is no Node named {name:?}"))
 }

@@ -1,22 +1,22 @@
-//! The few fields of a Node that we read. The rest is skipped while parsing.
+//! The few fields of a Node that we read. Thousands of them are held at once, so the rest is dropped.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use serde::{Deserialize, Serialize};
+use k8s_openapi::api::core::v1::{self, NodeAddress, Taint};
 
 use crate::model::AddressType;
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub metadata: Metadata,
-    pub spec: Spec,
-    pub status: NodeStatus,
+    pub provider_id: String,
+    pub taints: Vec<Taint>,
+    pub addresses: Vec<NodeAddress>,
+    pub system_uuid: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metadata {
     pub name: String,
     pub uid: String,
@@ -25,54 +25,22 @@ pub struct Metadata {
     pub annotations: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
-pub struct Spec {
-    #[serde(rename = "providerID")]
-    pub provider_id: String,
-    /// Kept whole, because removing one means sending the others back.
-    pub taints: Vec<serde_json::Value>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub struct NodeStatus {
-    pub addresses: Vec<Address>,
-    pub node_info: NodeInfo,
-}
-
-/// The server stores any text in either field.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
-#[serde(default)]
-pub struct Address {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub address: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
-pub struct NodeInfo {
-    #[serde(rename = "systemUUID")]
-    pub system_uuid: String,
-}
-
-impl Address {
-    pub(super) fn new(kind: AddressType, address: String) -> Self {
-        let kind = match kind {
-            AddressType::InternalIp => "InternalIP",
-            AddressType::ExternalIp => "ExternalIP",
-            AddressType::Hostname => "Hostname",
-        };
-        Self { kind: kind.to_owned(), address }
-    }
-
-    pub(super) fn is_hostname(&self) -> bool {
-        self.kind == "Hostname"
-    }
-
-    pub(super) fn is(&self, ip: IpAddr) -> bool {
-        self.address.parse() == Ok(ip)
+impl From<v1::Node> for Node {
+    fn from(node: v1::Node) -> Self {
+        let (metadata, spec, status) = (node.metadata, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        Self {
+            metadata: Metadata {
+                name: metadata.name.unwrap_or_default(),
+                uid: metadata.uid.unwrap_or_default(),
+                resource_version: metadata.resource_version.unwrap_or_default(),
+                labels: metadata.labels.unwrap_or_default(),
+                annotations: metadata.annotations.unwrap_or_default(),
+            },
+            provider_id: spec.provider_id.unwrap_or_default(),
+            taints: spec.taints.unwrap_or_default(),
+            addresses: status.addresses.unwrap_or_default(),
+            system_uuid: status.node_info.unwrap_or_default().system_uuid,
+        }
     }
 }
 
@@ -81,9 +49,26 @@ impl Node {
         self.metadata.annotations.get(key).map(String::as_str)
     }
 
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
     /// Whether this is an earlier state of `other`. Versions that are not numbers have no order.
-    pub(super) fn precedes(&self, other: &Node) -> bool {
+    pub fn precedes(&self, other: &Node) -> bool {
         let version = |node: &Node| node.metadata.resource_version.parse::<u128>().ok();
         self.metadata.uid == other.metadata.uid && version(self).zip(version(other)).is_some_and(|(a, b)| a < b)
     }
+}
+
+pub fn address(kind: AddressType, address: String) -> NodeAddress {
+    let kind = match kind {
+        AddressType::InternalIp => "InternalIP",
+        AddressType::ExternalIp => "ExternalIP",
+        AddressType::Hostname => "Hostname",
+    };
+    NodeAddress { type_: kind.to_owned(), address }
+}
+
+pub fn is_ip(address: &NodeAddress, ip: IpAddr) -> bool {
+    address.address.parse() == Ok(ip)
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::api::Api;
-use super::backoff::Damper;
+use super::damper::Damper;
+use super::events::Events;
 use super::plan::{Change, Difference};
 use super::{Node, Status};
 
@@ -16,26 +16,26 @@ pub enum Notice {
     Warning(String),
 }
 
-pub struct Reporter<'a> {
-    api: &'a Api,
-    pub status: Status,
+pub struct Reporter {
+    events: Events,
+    status: watch::Sender<Status>,
     notices: BTreeSet<Notice>,
     differences: BTreeSet<Difference>,
     /// Others can make a difference come and go as fast as they like.
     damper: Damper,
-    events_fail: bool,
 }
 
-impl<'a> Reporter<'a> {
-    pub fn new(api: &'a Api) -> Self {
-        Self {
-            api,
-            status: Status::default(),
-            notices: BTreeSet::new(),
-            differences: BTreeSet::new(),
-            damper: Damper::default(),
-            events_fail: false,
-        }
+impl Reporter {
+    pub fn new(events: Events, status: watch::Sender<Status>) -> Self {
+        Self { events, status, notices: BTreeSet::new(), differences: BTreeSet::new(), damper: Damper::default() }
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Status)) {
+        self.status.send_if_modified(|status| {
+            let before = status.clone();
+            change(status);
+            *status != before
+        });
     }
 
     /// Takes all that holds now, and logs what did not hold before.
@@ -49,55 +49,25 @@ impl<'a> Reporter<'a> {
         self.notices = notices.into_iter().collect();
     }
 
-    pub fn count_write(&mut self, kind: &'static str, result: &'static str) {
-        *self.status.writes.entry((kind, result)).or_default() += 1;
-    }
-
-    pub async fn changes(&mut self, node: &Node, changes: &[Change]) {
+    pub fn changes(&self, node: &Node, changes: &[Change]) {
         for change in changes {
             tracing::info!("Node {}: {change}", node.metadata.name);
-            self.status.changes += 1;
-        }
-        for change in changes {
-            self.event(node, "Normal", "NodeUpdated", &change.to_string()).await;
+            self.update(|status| status.changes += 1);
+            self.events.add(&node.metadata.name, "Normal", "NodeUpdated", &change.to_string());
         }
     }
 
     /// Takes all differences that exist now, and reports the new ones.
-    pub async fn differences(&mut self, node: &Node, all: &[Difference], may_write: bool) {
+    pub fn differences(&mut self, node: &Node, all: &[Difference], may_write: bool) {
         let known = std::mem::replace(&mut self.differences, all.iter().cloned().collect());
         for difference in all.iter().filter(|d| !known.contains(d)) {
             tracing::warn!("Node {}: {}", node.metadata.name, difference.message);
-            self.status.differences += 1;
-            let (acts, now) = (std::slice::from_ref(&difference.subject), Instant::now());
-            if may_write && self.damper.due(acts, now) <= now {
-                self.damper.record(acts, now);
-                self.event(node, "Warning", "NodeDiffers", &difference.message).await;
+            self.update(|status| status.differences += 1);
+            let (keys, now) = (std::slice::from_ref(&difference.subject), Instant::now());
+            if may_write && self.damper.due(keys, now) <= now {
+                self.damper.record(keys, now);
+                self.events.add(&node.metadata.name, "Warning", "NodeDiffers", &difference.message);
             }
         }
-    }
-
-    /// An Event is a courtesy: it is tried once.
-    async fn event(&mut self, node: &Node, kind: &str, reason: &str, message: &str) {
-        let name = &node.metadata.name;
-        let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let event = json!({
-            "metadata": {"generateName": "nodemeta-"},
-            // Every version of `kubectl describe node` finds the name as uid, as the kubelet sends it.
-            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": name},
-            "type": kind,
-            "reason": reason,
-            "message": message,
-            "source": {"component": "nodemeta", "host": name},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        });
-        let result = self.api.create_event(&event).await;
-        self.count_write("event", if result.is_ok() { "ok" } else { "error" });
-        if let (Err(error), false) = (&result, self.events_fail) {
-            tracing::warn!("cannot create an Event: {error}");
-        }
-        self.events_fail = result.is_err();
     }
 }

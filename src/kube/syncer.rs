@@ -6,27 +6,26 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::api::Api;
-use super::backoff::{Backoff, Damper};
-use super::follow::{Sight, View};
+use super::damper::Damper;
 use super::plan::{Kind, PAUSED, Plan, Write, plan};
 use super::report::{Notice, Reporter};
-use super::{Desired, Node, Options, Status};
+use super::watch::{Cache, Observation};
+use super::{Client, Desired, Node, Options};
 use crate::host::FileLock;
+use crate::net::backoff::backoff;
 
 const LOCK_POLL: Duration = Duration::from_secs(2);
-const MAX_WAIT_AFTER_FAULT: Duration = Duration::from_secs(20);
+const MAX_WAIT_AFTER_FAULT: Duration = Duration::from_secs(30);
 /// A refusal lasts until someone changes the cluster's rules.
-const MAX_WAIT_AFTER_REFUSAL: Duration = Duration::from_secs(300);
+const MAX_WAIT_AFTER_REFUSAL: Duration = Duration::from_secs(480);
 /// How long the watch gets to deliver a version that we know to exist.
 const WATCH_LAG: Duration = Duration::from_secs(5);
 
 pub struct Syncer<'a> {
     options: &'a Options,
-    api: &'a Api,
-    view: &'a View,
-    status: watch::Sender<Status>,
-    reporter: Reporter<'a>,
+    client: &'a Client,
+    cache: &'a Cache,
+    reporter: Reporter,
     sync_lock: FileLock,
     /// Apart from the other, or the unit, which may not remove the taint, would keep the
     /// DaemonSet from ever doing so.
@@ -45,7 +44,7 @@ struct History {
 }
 
 struct Failure {
-    backoff: Backoff,
+    count: u32,
     retry_at: Instant,
     /// `None` for a lost race, which is no fault.
     message: Option<String>,
@@ -53,7 +52,7 @@ struct Failure {
 
 /// The result of looking at the Node once.
 #[derive(Default)]
-struct Round {
+struct Outcome {
     in_sync: bool,
     problem: Option<String>,
     notices: Vec<Notice>,
@@ -61,7 +60,7 @@ struct Round {
     wake: Option<Instant>,
 }
 
-impl Round {
+impl Outcome {
     fn fail(&mut self, problem: String) {
         self.problem.get_or_insert_with(|| problem.clone());
         self.notices.push(Notice::Warning(problem));
@@ -92,15 +91,11 @@ impl Round {
 }
 
 impl<'a> Syncer<'a> {
-    pub fn new(options: &'a Options, api: &'a Api, view: &'a View, status: watch::Sender<Status>) -> Self {
-        let mut reporter = Reporter::new(api);
-        // Carries the counters, and what the kubelet must not be given, across a reload.
-        reporter.status = status.borrow().clone();
+    pub fn new(options: &'a Options, client: &'a Client, cache: &'a Cache, reporter: Reporter) -> Self {
         Self {
             options,
-            api,
-            view,
-            status,
+            client,
+            cache,
             reporter,
             sync_lock: FileLock::new(options.lock_dir.join("sync.lock")),
             initialize_lock: FileLock::new(options.lock_dir.join("initialize.lock")),
@@ -109,57 +104,58 @@ impl<'a> Syncer<'a> {
     }
 
     pub async fn run(mut self, mut desired: watch::Receiver<Option<Desired>>) {
-        let mut sights = self.view.subscribe();
-        let mut was_blind = false;
+        let mut observations = self.cache.latest.subscribe();
+        let mut was_failing = false;
         loop {
-            let sight = sights.borrow_and_update().clone();
+            let observation = observations.borrow_and_update().clone();
             let wanted = desired.borrow_and_update().clone();
-            let mut round = Round::default();
-            if let (Sight::Node(node), true) = (&sight, was_blind) {
+            let mut outcome = Outcome::default();
+            if let (Observation::Node(node), true) = (&observation, was_failing) {
                 tracing::info!("Node {}: the watch works again", node.metadata.name);
             }
-            was_blind = matches!(sight, Sight::Failed(_));
-            match (sight, wanted) {
-                (Sight::NoKubeconfig(reason), _) => round.wait(reason),
-                (Sight::Failed(why), _) => round.fail(why),
-                (Sight::Absent(name), _) => {
-                    self.reporter.status.foreign_labels = Some(BTreeSet::new());
-                    round.wait(format!("waiting for the Node {name:?} to be registered"));
+            was_failing = matches!(observation, Observation::Failed(_));
+            match (observation, wanted) {
+                (Observation::NoKubeconfig(reason), _) => outcome.wait(reason),
+                (Observation::Failed(why), _) => outcome.fail(why),
+                (Observation::Absent(name), _) => {
+                    self.reporter.update(|status| status.foreign_labels = Some(BTreeSet::new()));
+                    outcome.wait(format!("waiting for the Node {name:?} to be registered"));
                 }
-                (Sight::Node(node), Some(wanted)) => self.step(&node, &wanted, &mut round).await,
-                (Sight::NotYet, _) | (Sight::Node(_), None) => {}
+                (Observation::Node(node), Some(wanted)) => {
+                    self.reconcile(&node, &wanted, &mut outcome).await;
+                    if outcome.wake.is_none_or(|wake| wake > Instant::now()) {
+                        tracing::debug!(
+                            "Node {}: reconciled version {}",
+                            node.metadata.name,
+                            node.metadata.resource_version
+                        );
+                    }
+                }
+                (Observation::NotYet, _) | (Observation::Node(_), None) => {}
             }
-            let wake = round.wake;
-            self.publish(round);
+            let wake = outcome.wake;
+            self.reporter.notices(outcome.notices);
+            self.reporter.update(|status| (status.in_sync, status.problem) = (outcome.in_sync, outcome.problem));
             tokio::select! {
-                _ = sights.changed() => {}
+                _ = observations.changed() => {}
                 Ok(()) = desired.changed() => {}
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
             }
         }
     }
 
-    fn publish(&mut self, round: Round) {
-        self.reporter.notices(round.notices);
-        let new = &mut self.reporter.status;
-        (new.in_sync, new.problem) = (round.in_sync, round.problem);
-        if *self.status.borrow() != *new {
-            self.status.send_replace(new.clone());
-        }
-    }
-
     /// Plans afresh and makes at most one write, since each needs the version left by the last.
-    async fn step(&mut self, node: &Node, desired: &Desired, round: &mut Round) {
+    async fn reconcile(&mut self, node: &Node, desired: &Desired, outcome: &mut Outcome) {
         if self.history.uid != node.metadata.uid {
             self.history = History::default();
             self.history.uid.clone_from(&node.metadata.uid);
         }
         let plan = plan(node, desired, self.options);
-        self.reporter.status.foreign_labels = Some(plan.foreign_labels.clone());
+        self.reporter.update(|status| status.foreign_labels = Some(plan.foreign_labels.clone()));
         if let Some(refusal) = plan.refusal {
-            return round.fail(refusal);
+            return outcome.fail(refusal);
         }
-        round.in_sync = plan.writes.is_empty();
+        outcome.in_sync = plan.writes.is_empty();
         let pending = |kind: &Kind| plan.writes.iter().any(|write| write.kind == *kind);
         self.history.failures.retain(|kind, _| pending(kind));
 
@@ -168,26 +164,26 @@ impl<'a> Syncer<'a> {
                 (name, true) => (name, "dry run".to_owned()),
                 (name, false) => (name, format!("paused by {PAUSED}")),
             };
-            let mut say = |text| round.notices.push(Notice::Info(text));
+            let mut say = |text| outcome.notices.push(Notice::Info(text));
             say(format!("Node {name}: {why}: nothing is written"));
             for change in plan.writes.iter().flat_map(|write| &write.changes) {
                 say(format!("Node {name}: {why}: would {change}"));
             }
-            return self.reporter.differences(node, &plan.differences, false).await;
+            return self.reporter.differences(node, &plan.differences, false);
         }
 
-        let syncs = round.holds(&mut self.sync_lock);
-        let initializes = self.options.initialize && round.holds(&mut self.initialize_lock);
+        let syncs = outcome.holds(&mut self.sync_lock);
+        let initializes = self.options.initialize && outcome.holds(&mut self.initialize_lock);
         if syncs || initializes {
-            self.reporter.differences(node, &plan.differences, true).await;
+            self.reporter.differences(node, &plan.differences, true);
         }
-        if let Some(write) = self.choose(node, &plan, (syncs, initializes), round) {
+        if let Some(write) = self.choose(node, &plan, (syncs, initializes), outcome) {
             self.write(node, write).await;
-            round.wake_by(Instant::now());
+            outcome.wake_by(Instant::now());
         }
         let failures = self.history.failures.values();
         for message in failures.filter_map(|failure| failure.message.clone()) {
-            round.fail(message);
+            outcome.fail(message);
         }
     }
 
@@ -197,17 +193,17 @@ impl<'a> Syncer<'a> {
         node: &Node,
         plan: &'p Plan,
         (syncs, initializes): (bool, bool),
-        round: &mut Round,
+        outcome: &mut Outcome,
     ) -> Option<&'p Write> {
         let now = Instant::now();
-        if let Some((version, patience)) = &mut self.history.stale
+        if let Some((version, deadline)) = &mut self.history.stale
             && *version == node.metadata.resource_version
         {
-            if *patience <= now {
-                self.view.doubt();
-                *patience = now + MAX_WAIT_AFTER_REFUSAL;
+            if *deadline <= now {
+                self.cache.request_list();
+                *deadline = now + MAX_WAIT_AFTER_REFUSAL;
             }
-            round.wake_by(*patience);
+            outcome.wake_by(*deadline);
             return None;
         }
         // The taint keeps pods away until everything before it has been written once.
@@ -224,19 +220,19 @@ impl<'a> Syncer<'a> {
                 continue;
             }
             let failure = self.history.failures.get(&write.kind);
-            let repeat_at = self.history.damper.due(&acts(write), now);
+            let repeat_at = self.history.damper.due(&write.keys(), now);
             let due = failure.map_or(repeat_at, |failure| failure.retry_at.max(repeat_at));
             if due <= now {
                 return Some(write);
             }
             unfinished |= failure.is_some();
-            round.wake_by(due);
+            outcome.wake_by(due);
             if repeat_at > now + Duration::from_secs(10) {
-                round.fail(format!(
+                outcome.fail(format!(
                     "Node {}: another writer keeps undoing our change of {}, so repairs are \
                      slowing down; stop that writer, or see skip-label and publish",
                     node.metadata.name,
-                    subjects(write)
+                    write.subjects()
                 ));
             }
         }
@@ -245,15 +241,15 @@ impl<'a> Syncer<'a> {
 
     async fn write(&mut self, node: &Node, write: &Write) {
         let (name, kind) = (&node.metadata.name, write.kind);
-        let result = self.api.patch(name, kind == Kind::Addresses, &write.patch).await;
+        let result = self.client.patch(name, write).await;
         let now = Instant::now();
         let earlier = self.history.failures.remove(&kind);
         let error = match result {
             Ok(patched) => {
-                self.reporter.count_write(kind.name(), "ok");
-                self.history.damper.record(&acts(write), now);
-                self.view.patched(patched);
-                return self.reporter.changes(node, &write.changes).await;
+                self.reporter.update(|status| status.count_write(kind.name(), "ok"));
+                self.history.damper.record(&write.keys(), now);
+                self.cache.patched(patched);
+                return self.reporter.changes(node, &write.changes);
             }
             Err(error) => error,
         };
@@ -263,7 +259,7 @@ impl<'a> Syncer<'a> {
             self.history.stale = Some((node.metadata.resource_version.clone(), now + WATCH_LAG));
         }
         let result = if outdated { "conflict" } else { "error" };
-        self.reporter.count_write(kind.name(), result);
+        self.reporter.update(|status| status.count_write(kind.name(), result));
         let limit = match error.code() {
             Some(400 | 403 | 422) => MAX_WAIT_AFTER_REFUSAL,
             _ => MAX_WAIT_AFTER_FAULT,
@@ -275,30 +271,13 @@ impl<'a> Syncer<'a> {
             }
             _ => "",
         };
-        let message = format!("Node {name}: cannot change {}: {error}{remedy}", subjects(write));
-        let mut backoff = earlier.map(|failure| failure.backoff).unwrap_or_default();
+        let message = format!("Node {name}: cannot change {}: {error}{remedy}", write.subjects());
+        let count = earlier.map_or(1, |failure| failure.count + 1);
         let failure = Failure {
-            retry_at: now + backoff.next(limit, error.retry_after()),
-            backoff,
+            retry_at: now + backoff(Duration::from_millis(750), limit, count),
+            count,
             message: (!outdated).then_some(message),
         };
         self.history.failures.insert(kind, failure);
     }
-}
-
-/// What a write does, such that a repeat is recognised and a new value is not one.
-fn acts(write: &Write) -> Vec<String> {
-    if write.changes.is_empty() {
-        return vec![write.patch["metadata"]["annotations"].to_string()];
-    }
-    let changes = write.changes.iter();
-    changes.map(|c| format!("{}={:?}", c.subject, c.new)).collect()
-}
-
-fn subjects(write: &Write) -> String {
-    if write.changes.is_empty() {
-        return "the record of managed labels".to_owned();
-    }
-    let subjects: Vec<_> = write.changes.iter().map(|c| c.subject.as_str()).collect();
-    subjects.join(", ")
 }

@@ -6,6 +6,7 @@ mod cooldown;
 pub mod dhcp;
 mod dns;
 mod metadata_client;
+pub mod proxy;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};

@@ -11,6 +11,7 @@ mod doctor;
 mod drives;
 mod faults;
 mod formats;
+mod kube_api;
 mod labels;
 mod limits;
 mod manual;

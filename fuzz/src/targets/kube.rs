@@ -1,9 +1,9 @@
-//! The kubeconfig, the kubelet's certificate, and the API server's lists and watches with the plans made from them.
+//! The kubeconfig, the kubelet's certificate, and the API server's lists with the plans made from them.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodemeta::kube::api::{Api, Cursor, Event};
-use nodemeta::kube::{Desired, Node, Options, plan};
+use nodemeta::kube::credentials::{Access, Credentials};
+use nodemeta::kube::{Desired, Node, Options, plan, read_node};
 use nodemeta::model::labels::ZONE;
 use serde_json::json;
 use testkit::{ID, Root};
@@ -36,14 +36,11 @@ fn seeds() -> Vec<Vec<u8>> {
     });
     let status = json!({"code": 410, "message": "m", "details": {"retryAfterSeconds": 1}});
     let list = json!({"metadata": {"resourceVersion": "7"}, "items": [node]}).to_string();
-    let events = [("ADDED", &node), ("BOOKMARK", &json!({})), ("DELETED", &node), ("ERROR", &status)]
-        .map(|(kind, object)| format!("{}\n", json!({"type": kind, "object": object})));
     let reply = |head, body: String| server::script(&[(head, body.as_bytes())]);
     [
         tagged(0, users.map(kubeconfig)),
         tagged(1, [element(0x30, &element(0x30, &signed))]),
         tagged(2, [reply("200", list), reply("429\nRetry-After: Fri, 01 Jan 2100 00:00:00 GMT", status.to_string())]),
-        tagged(3, [reply("200", events.concat())]),
     ]
     .concat()
 }
@@ -62,39 +59,28 @@ fn run(input: &[u8]) {
             initialize: true,
             ..Options::default()
         };
-        let api = Api::new(options.clone());
-        match tag % 4 {
+        let access = Access { kubeconfigs: vec![root.join("kubeconfig")], root: root.path().into(), api_server: None };
+        match tag % 3 {
             0 => {
                 root.write("kubeconfig", bytes);
-                api.node_name().ok();
+                // Only read: connecting would run the exec plugin that the input names.
+                Credentials::load(&access).ok();
             }
             1 => {
                 root.write("kubeconfig", kubeconfig("client-certificate: pem, client-key: pem"));
-                root.write("pem", format!("-----BEGIN CERTIFICATE-----\n{}\n-----END", STANDARD.encode(bytes)));
-                assert_ne!(api.node_name().unwrap(), "");
+                root.write(
+                    "pem",
+                    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", STANDARD.encode(bytes)),
+                );
+                assert_ne!(Credentials::load(&access).unwrap().node_name().as_deref(), Some(""));
             }
-            kind => {
+            _ => {
                 root.write("kubeconfig", kubeconfig(""));
                 server::play(bytes);
-                let nodes = if kind == 2 { runtime.block_on(list(&api)) } else { runtime.block_on(watch(&api)) };
-                nodes.iter().for_each(|node| check_plan(node, &options));
+                runtime.block_on(read_node(&options)).iter().for_each(|node| check_plan(node, &options));
             }
         }
     });
-}
-
-async fn list(api: &Api) -> Vec<Node> {
-    api.list().await.ok().and_then(|listing| listing.node).into_iter().collect()
-}
-
-async fn watch(api: &Api) -> Vec<Node> {
-    let mut nodes = Vec::new();
-    if let Ok(mut watch) = api.watch(&Cursor { name: "a".into(), version: "1".into() }).await {
-        while let Ok(Some(Event::Modified(node) | Event::Deleted(node) | Event::Bookmark(node))) = watch.next().await {
-            nodes.push(node);
-        }
-    }
-    nodes
 }
 
 fn check_plan(node: &Node, options: &Options) {
@@ -115,6 +101,6 @@ fn check_plan(node: &Node, options: &Options) {
     };
     for write in plan(node, &desired, options).writes {
         let sets_provider_id = !write.patch["spec"]["providerID"].is_null();
-        assert!(!sets_provider_id || node.spec.provider_id.is_empty(), "{node:?}");
+        assert!(!sets_provider_id || node.provider_id.is_empty(), "{node:?}");
     }
 }

@@ -2,38 +2,39 @@
 
 use std::net::IpAddr;
 
+use k8s_openapi::api::core::v1::NodeAddress as Address;
 use serde_json::json;
 
 use super::{Change, Kind, Plan, UNINITIALIZED};
-use crate::kube::node::Address;
+use crate::kube::node::{self, is_ip};
 use crate::kube::{Desired, Node};
 use crate::model::AddressType;
 
 pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
 
 pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
-    let current = &node.status.addresses;
+    let current = &node.addresses;
     let mut wanted: Vec<Address> = Vec::new();
     for address in &desired.addresses {
-        let address = Address::new(address.kind, address.address.clone());
+        let address = node::address(address.kind, address.address.clone());
         if !wanted.contains(&address) {
             wanted.push(address);
         }
     }
-    if wanted.iter().all(Address::is_hostname) {
+    if wanted.iter().all(is_hostname) {
         return;
     }
     // The kubelet's serving certificate is for the Hostname that it reported.
-    if let Some(hostname) = current.iter().find(|address| address.is_hostname()) {
-        wanted.retain(|address| !address.is_hostname());
+    if let Some(hostname) = current.iter().find(|address| is_hostname(address)) {
+        wanted.retain(|address| !is_hostname(address));
         wanted.push(hostname.clone());
     }
     lead_with_the_kubelets(plan, node, desired, &mut wanted);
 
-    let is_new = node.spec.taints.iter().any(|taint| taint["key"] == UNINITIALIZED);
-    let is_held = |address: &&Address| desired.held_ips.iter().any(|ip| address.is(*ip));
-    let lacks_a_held_one = wanted.iter().filter(is_held).any(|address| !current.contains(address));
-    if wanted == *current || (desired.addresses_may_be_stale && !is_new && !lacks_a_held_one) {
+    let is_new = node.has_taint(UNINITIALIZED);
+    let is_held = |address: &&Address| desired.held_ips.iter().any(|ip| is_ip(address, *ip));
+    let misses_a_held_one = wanted.iter().filter(is_held).any(|address| !current.contains(address));
+    if wanted == *current || (desired.addresses_may_be_stale && !is_new && !misses_a_held_one) {
         return;
     }
     let change = Change::new("addresses", text(current).as_deref(), text(&wanted).as_deref());
@@ -46,21 +47,25 @@ fn lead_with_the_kubelets(plan: &mut Plan, node: &Node, desired: &Desired, wante
     let provided = provided.split(',').filter_map(|ip| ip.trim().parse().ok());
     let provided: Vec<IpAddr> = provided.filter(|ip: &IpAddr| !ip.is_unspecified()).collect();
     for &ip in &provided {
-        if wanted.iter().any(|address| address.is(ip)) {
+        if wanted.iter().any(|address| is_ip(address, ip)) {
             continue;
         }
         if desired.held_ips.contains(&ip) {
             // Such as a tunnel's, of which the cloud knows nothing.
-            wanted.push(Address::new(AddressType::InternalIp, ip.to_string()));
+            wanted.push(node::address(AddressType::InternalIp, ip.to_string()));
         } else {
             let why = "is left out, as it is excluded or no interface holds it; correct it and restart the kubelet";
             plan.differ("the kubelet's node IP", format!("{ip} {why}"));
         }
     }
-    wanted.sort_by_key(|address| provided.iter().position(|ip| address.is(*ip)).unwrap_or(usize::MAX));
+    wanted.sort_by_key(|address| provided.iter().position(|ip| is_ip(address, *ip)).unwrap_or(usize::MAX));
+}
+
+fn is_hostname(address: &Address) -> bool {
+    address.type_ == "Hostname"
 }
 
 fn text(list: &[Address]) -> Option<String> {
-    let items: Vec<_> = list.iter().map(|a| format!("{}={}", a.kind, a.address)).collect();
+    let items: Vec<_> = list.iter().map(|a| format!("{}={}", a.type_, a.address)).collect();
     (!items.is_empty()).then(|| items.join(","))
 }

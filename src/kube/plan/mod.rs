@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use super::{Desired, Node, Options};
 use crate::model::same_uuid;
+use crate::model::text::join;
 
 pub const PAUSED: &str = "nodemeta/paused";
-const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 /// These distributions make a provider ID from the Node's name.
 const NAME_ONLY_SCHEMES: [&str; 2] = ["k3s", "rke2"];
 
@@ -75,8 +76,25 @@ pub struct Difference {
     pub message: String,
 }
 
+impl Write {
+    /// What it does, such that a repeat is recognised and a new value is not one.
+    pub fn keys(&self) -> Vec<String> {
+        if self.changes.is_empty() {
+            return vec![self.patch["metadata"]["annotations"].to_string()];
+        }
+        self.changes.iter().map(|change| format!("{}={:?}", change.subject, change.new)).collect()
+    }
+
+    pub fn subjects(&self) -> String {
+        if self.changes.is_empty() {
+            return "the record of managed labels".to_owned();
+        }
+        join(self.changes.iter().map(|change| &change.subject), ", ")
+    }
+}
+
 impl Change {
-    fn new(subject: impl Into<String>, old: Option<&str>, new: Option<&str>) -> Self {
+    pub fn new(subject: impl Into<String>, old: Option<&str>, new: Option<&str>) -> Self {
         Self { subject: subject.into(), old: old.map(str::to_owned), new: new.map(str::to_owned) }
     }
 }
@@ -124,7 +142,7 @@ pub fn plan(node: &Node, desired: &Desired, options: &Options) -> Plan {
 
 fn refusal(node: &Node, desired: &Desired) -> Option<String> {
     let name = &node.metadata.name;
-    let theirs = &node.status.node_info.system_uuid;
+    let theirs = &node.system_uuid;
     if let Some(ours) = &desired.machine_uuid
         && !theirs.is_empty()
         && !theirs.eq_ignore_ascii_case(ours)
@@ -135,7 +153,7 @@ fn refusal(node: &Node, desired: &Desired) -> Option<String> {
              is {ours:?}; nothing is written; check node-name"
         ));
     }
-    let theirs = &node.spec.provider_id;
+    let theirs = &node.provider_id;
     names_another_instance(theirs, desired).then(|| {
         let ours = desired.provider_id.as_ref().unwrap_or(&desired.instance_id);
         format!(
@@ -161,7 +179,7 @@ fn names_another_instance(provider_id: &str, desired: &Desired) -> bool {
 }
 
 fn provider_id(plan: &mut Plan, node: &Node, desired: &Desired) {
-    let (current, Some(wanted)) = (&node.spec.provider_id, &desired.provider_id) else {
+    let (current, Some(wanted)) = (&node.provider_id, &desired.provider_id) else {
         return;
     };
     if current.is_empty() {
@@ -174,8 +192,8 @@ fn provider_id(plan: &mut Plan, node: &Node, desired: &Desired) {
 }
 
 fn taint(plan: &mut Plan, node: &Node, desired: &Desired) {
-    let taints = &node.spec.taints;
-    let others: Vec<_> = taints.iter().filter(|t| t["key"] != UNINITIALIZED).collect();
+    let taints = &node.taints;
+    let others: Vec<_> = taints.iter().filter(|t| t.key != UNINITIALIZED).collect();
     if others.len() == taints.len() {
         return;
     }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::addresses::PROVIDED_NODE_IP;
 use super::labels::MANAGED_LABELS;
 use super::*;
-use crate::kube::node::Address;
+use crate::kube::node::address;
 use crate::model::{AddressType, NodeAddress};
 
 const ID: &str = "11111111-2222-4333-8444-555555555555";
@@ -187,7 +187,7 @@ fn annotations_are_set() {
 
 fn with_provider_id(current: &str) -> Plan {
     let (mut node, mut desired) = (node(&[], &[]), wanting(&[(ZONE, "a")]));
-    node.spec.provider_id = current.into();
+    node.provider_id = current.into();
     desired.provider_id = Some(format!("cloud:///{ID}"));
     plan(&node, &desired, &Options::default())
 }
@@ -233,7 +233,7 @@ fn the_system_uuid_must_be_this_machines_in_any_byte_order() {
     let swapped = "0D0C0B0A-0201-0403-8444-555555555555";
     for (uuid, writes) in [("", 1), (swapped, 1), (ID, 0)] {
         let mut node = node(&[], &[]);
-        node.status.node_info.system_uuid = uuid.into();
+        node.system_uuid = uuid.into();
         let plan = plan(&node, &desired, &Options::default());
         assert_eq!((plan.writes.len(), plan.refusal.is_some()), (writes, writes == 0));
     }
@@ -241,8 +241,10 @@ fn the_system_uuid_must_be_this_machines_in_any_byte_order() {
 
 fn uninitialized() -> (Node, Desired) {
     let (mut node, mut desired) = (node(&[], &[]), wanting(&[(ZONE, "a")]));
-    node.spec.taints = vec![json!({"key": UNINITIALIZED}), json!({"key": "a", "timeAdded": "t"})];
-    node.status.addresses = vec![Address { kind: "Hostname".into(), address: "worker-1".into() }];
+    node.taints =
+        serde_json::from_value(json!([{"key": UNINITIALIZED}, {"key": "a", "timeAdded": "2026-01-01T00:00:00Z"}]))
+            .unwrap();
+    node.addresses = vec![address(AddressType::Hostname, "worker-1".into())];
     desired.provider_id = Some(format!("cloud:///{ID}"));
     let addresses = [
         (AddressType::InternalIp, "192.0.2.10"),
@@ -269,7 +271,7 @@ fn only_initializing_writes_addresses_and_last_the_taint() {
     assert_eq!(kinds(&plan)[2..], [Kind::Addresses, Kind::Taint]);
     let expected = ["192.0.2.10", "2001:db8::10", "203.0.113.7", "worker-1"];
     assert_eq!(planned_addresses(&plan), expected);
-    assert_eq!(plan.writes[3].patch["spec"]["taints"], json!([node.spec.taints[1]]));
+    assert_eq!(plan.writes[3].patch["spec"]["taints"], json!([node.taints[1]]));
 }
 
 #[test]
@@ -292,15 +294,15 @@ fn a_node_ip_that_only_the_machine_knows_is_kept() {
 }
 
 #[test]
-fn addresses_in_doubt_serve_only_a_new_node_or_a_new_local_address() {
+fn stale_addresses_serve_only_a_new_node_or_a_new_local_address() {
     let (mut node, mut desired) = uninitialized();
     let writes =
         |node: &Node, desired: &Desired| kinds(&plan(node, desired, &options(true, false))).contains(&Kind::Addresses);
     desired.addresses_may_be_stale = true;
     desired.held_ips = vec!["192.0.2.10".parse().unwrap()];
-    node.status.addresses.insert(0, Address::new(AddressType::InternalIp, "192.0.2.10".into()));
+    node.addresses.insert(0, address(AddressType::InternalIp, "192.0.2.10".into()));
     assert!(writes(&node, &desired));
-    node.spec.taints.clear();
+    node.taints.clear();
     assert!(!writes(&node, &desired));
     desired.held_ips.push("2001:db8::10".parse().unwrap());
     assert!(writes(&node, &desired));

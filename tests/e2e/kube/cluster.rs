@@ -21,12 +21,17 @@ pub struct Cluster {
 
 pub fn cluster() -> &'static Cluster {
     static CLUSTER: OnceLock<Cluster> = OnceLock::new();
-    CLUSTER.get_or_init(|| {
+    CLUSTER.get_or_init(|| Cluster::start(&[]))
+}
+
+impl Cluster {
+    /// `options` go to the lab's `up`.
+    pub fn start(options: &[&str]) -> Self {
         let folder = temp_dir().keep();
-        let script = r#"trap '"$0/down" "$1"' EXIT; "$0/up" "$1" && echo up && read -r"#;
+        let script = r#"trap '"$0/down" "$1"' EXIT; "$0/up" "${@:2}" "$1" && echo up && read -r"#;
         let mut keeper = Command::new("bash");
         keeper.args(["-c", script]).arg(repo("tests/lab/kubernetes"));
-        keeper.arg(&folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+        keeper.arg(&folder).args(options).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut keeper = keeper.spawn().unwrap();
         let mut said = String::new();
         let stdout = keeper.stdout.as_mut().unwrap();
@@ -35,10 +40,8 @@ pub fn cluster() -> &'static Cluster {
         let cluster = Cluster { folder, _keeper: keeper };
         cluster.certificate("admin", "/O=system:masters/CN=admin");
         cluster
-    })
-}
+    }
 
-impl Cluster {
     pub fn address(&self) -> SocketAddr {
         SERVER.parse().unwrap()
     }
@@ -144,6 +147,19 @@ impl Node {
     pub fn wait_for_label(self, agent: &Running, key: &str, value: &str) {
         let what = format!("{key}={value}");
         self.wait(agent, &what, |node| node.label(key).as_deref() == Some(value));
+    }
+
+    /// Touches the Node, and waits until an agent that logs at `debug` has nothing more to do about it.
+    #[track_caller]
+    pub fn wait_until_reconciled(self, agent: &Running) {
+        let now = format!("{:?}", std::time::Instant::now());
+        let touched = cluster().admin("PATCH", &self.path(), &json!({"metadata": {"annotations": {"touched": now}}}));
+        let version: u64 = touched["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap();
+        let marker = format!("Node {}: reconciled version ", self.0);
+        agent.wait_until("the end of a pass", || {
+            let log = agent.stderr();
+            log.lines().filter_map(|line| line.split_once(&marker)?.1.parse::<u64>().ok()).any(|seen| seen >= version)
+        });
     }
 
     /// The audit log's entries for nodemeta's requests on this Node. A watch counts as it starts.

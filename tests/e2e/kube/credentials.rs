@@ -1,11 +1,15 @@
 //! Kubeconfigs as the distributions write them, and their rotation.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
-use testkit::Running;
+use testkit::{Reply, Running};
 
 use super::ZONE;
 use super::cluster::{Node, SERVER, cluster};
-use super::machine::{KUBECONFIG, Machine};
+use super::machine::{KUBECONFIG, LISTEN, Machine};
+use super::relay::pump;
 
 fn kubeconfig(cluster: &str, user: &str) -> String {
     format!(
@@ -121,7 +125,7 @@ fn the_servers_name_is_verified_and_kube_api_server_replaces_it() {
 fn a_proxy_is_used_where_kubectl_would_use_it() {
     let node = Node("proxied").create(json!({}));
     let machine = with_files(node, "server: 'https://192.0.2.1:6443'");
-    let proxy = machine.vm.guest.mock("127.0.0.1:0", |_| testkit::Reply::status(403));
+    let proxy = machine.vm.guest.mock("127.0.0.1:0", |_| Reply::status(403));
     let nodemeta = machine.agent().env("HTTPS_PROXY", &proxy.url());
     let agent = nodemeta.spawn(&["run"]);
     agent.wait_until("CONNECT", || proxy.requests().iter().any(|r| r.method == "CONNECT"));
@@ -136,7 +140,7 @@ fn a_proxy_is_used_where_kubectl_would_use_it() {
 }
 
 #[test]
-fn bad_kubeconfigs_are_explained_without_secrets_and_can_be_mended() {
+fn bad_kubeconfigs_are_explained_without_secrets_and_can_be_fixed() {
     let node = Node("secrets").create(json!({}));
     let machine = Machine::bare();
     machine.root.write("etc/kubernetes/ca.crt", cluster().read("ca.crt"));
@@ -147,7 +151,7 @@ fn bad_kubeconfigs_are_explained_without_secrets_and_can_be_mended() {
     let agent = nodemeta.spawn(&["run", "--log", "trace", "--api", "always"]);
     let server = format!("server: 'https://a:CANARY@{SERVER}', certificate-authority: ca.crt");
     for (user, explanation) in [
-        ("exec: {command: login, args: [CANARY]}", "needs an exec plugin"),
+        ("exec: {command: absent-plugin, args: [CANARY]}", "exec plugin does not start"),
         ("token: [CANARY", "not the YAML that is expected"),
         ("token: CANARY", "answered 401"),
     ] {
@@ -159,4 +163,79 @@ fn bad_kubeconfigs_are_explained_without_secrets_and_can_be_mended() {
     agent.stop().success().never_shows("CANARY");
     let written = json!([node.writes(), node.events("NodeUpdated")]).to_string();
     assert!(written.contains("zone-b") && !written.contains("CANARY"));
+}
+
+#[test]
+fn a_join_under_another_name_is_noticed_while_a_watch_is_open() {
+    let (old, new) = (Node("before-reset").create(json!({})), Node("after-reset").create(json!({})));
+    let machine = Machine::of(old);
+    let nodemeta = machine.agent();
+    let agent = nodemeta.spawn(&["run"]);
+    old.wait_for_label(&agent, ZONE, "zone-b");
+    machine.join(new);
+    new.wait_for_label(&agent, ZONE, "zone-b");
+}
+
+#[test]
+fn a_version_1_certificate_works_and_names_the_node() {
+    let node = Node("x509-v1").create(json!({}));
+    let script = "openssl ecparam -name prime256v1 -genkey -out v1.key
+        openssl req -new -key v1.key -subj /O=system:nodes/CN=system:node:x509-v1 |
+            openssl x509 -req -CA ca.crt -CAkey ca.key -days 1 -text";
+    let certificate = cluster().sh(script, &[]);
+    assert!(certificate.contains("Version: 1 "), "{certificate}");
+    let machine = with_files(node, &format!("server: 'https://{SERVER}'"));
+    machine.root.write("var/lib/rancher/k3s/agent/client-kubelet.crt", certificate);
+    machine.root.write("var/lib/rancher/k3s/agent/client-kubelet.key", cluster().read("v1.key"));
+    let nodemeta = machine.agent();
+    node.wait_for_label(&nodemeta.spawn(&["run"]), ZONE, "zone-b");
+}
+
+#[test]
+fn tls_server_name_is_only_for_tls_and_the_proxy_is_asked_for_the_server() {
+    for (name, proxy_url) in [("name-and-variable", ""), ("name-and-url", "http://127.0.0.1:3128")] {
+        let node = Node(name).create(json!({}));
+        let keys = format!("server: 'https://api.invalid:6443', tls-server-name: kubernetes, proxy-url: '{proxy_url}'");
+        let machine = with_files(node, &keys);
+        let proxy = machine.vm.guest.mock("127.0.0.1:3128", |_| {
+            Reply::raw(|client| {
+                let mut server = TcpStream::connect(SERVER)?;
+                client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+                pump(client, &server);
+                std::io::copy(&mut server, client).map(drop)
+            })
+        });
+        // NO_PROXY applies to the server's host, and never to proxy-url.
+        let spared = if proxy_url.is_empty() { "kubernetes," } else { "*" };
+        let nodemeta = machine.agent().env("HTTPS_PROXY", &proxy.url()).env("NO_PROXY", spared);
+        node.wait_for_label(&nodemeta.spawn(&["run"]), ZONE, "zone-b");
+        assert!(proxy.paths().iter().all(|target| target == "api.invalid:6443"), "{:?}", proxy.paths());
+    }
+}
+
+#[test]
+fn an_exec_plugin_gives_a_token_or_a_certificate_and_may_take_its_time() {
+    let token = "kubectl create clusterrolebinding exec --clusterrole cluster-admin --serviceaccount default:exec >&2
+        pod_token default exec exec-token";
+    let (certificate, key) = kubelet_certificate(Node("exec-certificate"));
+    for (name, status, runs) in [
+        ("exec-token", json!({"token": cluster().sh(token, &[]).trim()}), 1),
+        ("exec-certificate", json!({"clientCertificateData": certificate, "clientKeyData": key}), 2),
+    ] {
+        let (node, machine) = (Node(name).create(json!({})), Machine::bare());
+        let plugin = "cd $0; echo >>runs; for _ in $(seq 900); do cat answer && break; sleep 0.1; done";
+        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", plugin, machine.root.arg("")]});
+        machine.root.write("etc/kubernetes/ca.crt", cluster().read("ca.crt"));
+        let server = format!("server: 'https://{SERVER}', certificate-authority: ca.crt");
+        machine.root.write(KUBECONFIG, kubeconfig(&server, &format!("exec: {exec}")));
+        let nodemeta = machine.agent();
+        let agent = nodemeta.spawn(&["run", "--node-name", name, "--listen", LISTEN]);
+        agent.wait_until("the plugin", || machine.root.join("runs").exists());
+        assert_eq!(machine.page("/healthz").0, 200);
+
+        machine.root.write("ready", json!({"kind": "ExecCredential", "status": status}).to_string());
+        std::fs::rename(machine.root.join("ready"), machine.root.join("answer")).unwrap();
+        node.wait_for_label(&agent, ZONE, "zone-b");
+        assert_eq!(std::fs::read(machine.root.join("runs")).unwrap().len(), runs);
+    }
 }

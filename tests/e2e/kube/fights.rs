@@ -8,7 +8,7 @@ use testkit::Signal;
 
 use super::ZONE;
 use super::cluster::Node;
-use super::machine::{Machine, linger};
+use super::machine::Machine;
 
 /// By then the quick repairs are spent: they take 36 s at most.
 const OPENING: Duration = Duration::from_secs(45);
@@ -76,9 +76,9 @@ fn a_second_agent_waits_for_the_lock_and_takes_over() {
     let nodemeta = machine.agent();
     let mut first = nodemeta.spawn(&["run", "--label", "agent=first"]);
     node.wait_for_label(&first, "agent", "first");
-    let second = nodemeta.spawn(&["run", "--label", "agent=second"]);
+    let second = nodemeta.spawn(&["run", "--label", "agent=second", "--log", "debug"]);
     second.wait_for_log("another agent holds");
-    linger();
+    node.wait_until_reconciled(&second);
     assert_eq!(node.writes().len(), 2);
 
     first.signal(Signal::Kill);

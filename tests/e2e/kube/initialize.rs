@@ -9,7 +9,7 @@ use testkit::{Nodemeta, Reply, Root, Running, nova_metadata, wait_until};
 use super::chart::{host_paths, pod_of, render};
 use super::cluster::{Node, cluster};
 use super::credentials::credential_in_use;
-use super::machine::{INSTANCE, LISTEN, Machine, PROVIDER_ID, linger};
+use super::machine::{INSTANCE, LISTEN, Machine, PROVIDER_ID};
 use super::{NOT_READY, UNINITIALIZED, ZONE};
 
 /// Installs the chart once, and gives its pod's spec when the policy is in force.
@@ -117,7 +117,7 @@ fn the_taint_goes_last_and_then_nothing_is_written() {
     for (write, field) in writes.iter().zip(order) {
         assert!(write["requestObject"].pointer(field).is_some(), "{field}: {write}");
     }
-    assert!(node.events("NodeUpdated").iter().any(|e| e.contains("remove taint")));
+    node.wait(&agent, "the Event", |node| node.events("NodeUpdated").iter().any(|e| e.contains("remove taint")));
     for probe in ["livenessProbe", "readinessProbe"] {
         let get = &installed()["containers"][0][probe]["httpGet"];
         assert!(LISTEN.starts_with(get["host"].as_str().unwrap()));
@@ -142,9 +142,9 @@ fn the_taint_stays_while_a_failing_source_could_give_the_zone() {
     let machine = Machine::bare();
     machine.metadata.set_handler(|_| Reply::status(503));
     let pod = Pod::new(&machine, node, node);
-    let agent = pod.nodemeta.spawn(&["--timeout", "2s", "--refresh", "1s"]);
+    let agent = pod.nodemeta.spawn(&["--timeout", "2s", "--log", "debug", "--refresh", "1s"]);
     agent.wait_for_log("stays while the zone is unknown");
-    linger();
+    node.wait_until_reconciled(&agent);
     assert!(node.taints().contains(&UNINITIALIZED.into()));
 
     machine.metadata.set_handler(nova_metadata("server2"));
@@ -207,9 +207,9 @@ fn the_kubelets_own_node_ip_leads_and_an_outage_without_state_takes_no_address()
     std::fs::remove_dir_all(pod.nodemeta.state_dir()).unwrap();
     machine.metadata.set_handler(|_| Reply::status(503));
     node.set_label(ZONE, None);
-    let agent = pod.nodemeta.spawn(&["--timeout", "2s"]);
+    let agent = pod.nodemeta.spawn(&["--timeout", "2s", "--log", "debug"]);
     node.wait_for_label(&agent, ZONE, "zone-b");
-    linger();
+    node.wait_until_reconciled(&agent);
     assert_eq!(node.get()["status"]["addresses"], addresses);
 }
 
@@ -245,9 +245,9 @@ fn the_unit_does_not_lock_the_daemonset_out_of_removing_the_taint() {
     let unit = nodemeta.spawn(&["run", "--label", "from=unit"]);
     node.wait_for_label(&unit, "from", "unit");
     let pod = Pod::new(&machine, node, node);
-    let agent = pod.nodemeta.spawn(&["--output-dir", nodemeta.output_dir().to_str().unwrap()]);
+    let agent = pod.nodemeta.spawn(&["--log", "debug", "--output-dir", nodemeta.output_dir().to_str().unwrap()]);
     wait_until_initialized(node, &agent);
-    linger();
+    node.wait_until_reconciled(&agent);
     assert_eq!(node.writes().len(), 4);
     assert_eq!(node.label("from").unwrap(), "unit");
 }

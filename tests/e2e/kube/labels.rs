@@ -4,7 +4,7 @@ use serde_json::json;
 use testkit::{Signal, Systemd};
 
 use super::cluster::{Node, cluster};
-use super::machine::{FLAVOR, INSTANCE, LISTEN, Machine, PROVIDER_ID, linger};
+use super::machine::{FLAVOR, INSTANCE, LISTEN, Machine, PROVIDER_ID};
 use super::{NOT_READY, REGION, TYPE, ZONE};
 
 /// Its name differs from the server's and the host's: only the certificate gives it.
@@ -52,7 +52,7 @@ fn the_node_ends_up_right_and_then_gets_no_request() {
 }
 
 #[test]
-fn a_late_node_a_removed_label_and_a_recreated_node_are_mended() {
+fn a_late_node_a_removed_label_and_a_recreated_node_are_fixed() {
     let node = Node("late");
     let machine = Machine::bare();
     let nodemeta = machine.agent();
@@ -92,6 +92,7 @@ fn anothers_label_is_reported_once_and_kept_from_the_kubelet() {
     node.wait_for_label(&agent, TYPE, FLAVOR);
     machine.refreshes(&agent, 3);
     assert_eq!(node.label(ZONE).unwrap(), "theirs");
+    node.wait(&agent, "the last Event", |node| node.events("NodeUpdated").len() == 4);
     assert_eq!(node.events("NodeDiffers").len(), 1);
     let env = nodemeta.output_file("kubelet.env");
     assert!(env.contains(TYPE) && !env.contains(ZONE), "{env}");
@@ -107,7 +108,7 @@ fn anothers_label_is_reported_once_and_kept_from_the_kubelet() {
     assert!(env.contains(TYPE) && !env.contains(ZONE), "{env}");
     agent.stop().success();
 
-    machine.relay.mend();
+    machine.relay.restore();
     let agent = nodemeta.spawn(&["run", "--overwrite-labels"]);
     node.wait_for_label(&agent, ZONE, "zone-b");
     agent.wait_until("the zone", || nodemeta.output_file("kubelet.env").contains(ZONE));
@@ -157,10 +158,14 @@ fn a_reload_changes_the_labels_and_can_hand_them_over() {
 fn offline_sends_nothing_to_the_api_server() {
     let machine = Machine::of(Node("offline").create(json!({})));
     let nodemeta = machine.agent();
-    let agent = nodemeta.spawn(&["run", "--offline"]);
+    let agent = nodemeta.spawn(&["run", "--offline", "--refresh", "1s", "--listen", LISTEN]);
     agent.wait_for_log("the Node is not synced");
     agent.wait_until("kubelet.env", || nodemeta.output_dir().join("kubelet.env").exists());
-    linger();
+    agent.wait_until("a third refresh", || {
+        let metrics = machine.page("/metrics").1;
+        let count = metrics.lines().find_map(|line| line.strip_prefix(r#"nodemeta_refreshes_total{result="ok"} "#));
+        count.is_some_and(|count| count.parse::<u32>().unwrap() >= 3)
+    });
     assert_eq!(machine.relay.attempts(), 0);
 }
 
@@ -170,11 +175,11 @@ fn another_instances_provider_id_stops_every_write() {
     let node = Node("other-instance").create(json!({"spec": {"providerID": theirs}}));
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
-    let agent = nodemeta.spawn(&["run", "--initialize-node", "--overwrite-labels"]);
+    let agent = nodemeta.spawn(&["run", "--initialize-node", "--overwrite-labels", "--log", "debug"]);
     for text in [theirs, PROVIDER_ID, "delete the Node", "registered again"] {
         agent.wait_for_log(text);
     }
-    linger();
+    node.wait_until_reconciled(&agent);
     assert_eq!((node.writes().len(), node.events("NodeDiffers").len()), (0, 0));
 
     node.delete();
@@ -189,9 +194,9 @@ fn another_machines_node_gets_no_write() {
     let node = Node("other-machine").create(json!({"status": status}));
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
-    let agent = nodemeta.spawn(&["run"]);
+    let agent = nodemeta.spawn(&["run", "--log", "debug"]);
     agent.wait_for_log("another machine's");
-    linger();
+    node.wait_until_reconciled(&agent);
     assert_eq!(node.writes().len(), 0);
 }
 
@@ -211,9 +216,9 @@ fn a_paused_node_is_left_alone_until_resumed() {
     let node = Node("paused").create(pause("true"));
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
-    let agent = nodemeta.spawn(&["run"]);
+    let agent = nodemeta.spawn(&["run", "--log", "debug"]);
     agent.wait_for_log("paused by nodemeta/paused: would set label");
-    linger();
+    node.wait_until_reconciled(&agent);
     assert_eq!(node.writes().len(), 0);
     node.patch(pause("false"));
     node.wait_for_label(&agent, ZONE, "zone-b");
@@ -224,11 +229,11 @@ fn a_dry_run_only_reports_and_holds_up_no_other_agent() {
     let node = Node("dry").create(json!({"metadata": {"labels": {REGION: "theirs"}}}));
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
-    let mut dry = nodemeta.spawn(&["run", "--dry-run", "--initialize-node"]);
+    let mut dry = nodemeta.spawn(&["run", "--dry-run", "--initialize-node", "--log", "debug"]);
     for text in ["would set provider ID", "would set addresses", "\"theirs\""] {
         dry.wait_for_log(text);
     }
-    linger();
+    node.wait_until_reconciled(&dry);
     assert_eq!((node.writes().len(), node.events("NodeDiffers").len()), (0, 0));
 
     node.wait_for_label(&nodemeta.spawn(&["run"]), ZONE, "zone-b");

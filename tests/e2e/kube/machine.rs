@@ -1,7 +1,5 @@
 //! A sealed OpenStack guest that can reach the API server: Nova's sample `server2`.
 
-use std::time::Duration;
-
 use testkit::{Mock, Nodemeta, Reply, Request, Root, Running, Vm, nova_metadata, run_tool};
 
 use super::cluster::{Node, cluster};
@@ -86,9 +84,4 @@ pub fn nova_with(flavor: &'static str, zone: &'static str) -> impl Fn(&Request) 
         }
         _ => recorded(request),
     }
-}
-
-/// Time for a write that must not come. A slow machine can only make such a test pass.
-pub fn linger() {
-    std::thread::sleep(Duration::from_secs(2));
 }

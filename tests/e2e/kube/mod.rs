@@ -2,6 +2,7 @@
 
 mod chart;
 mod cluster;
+mod connection;
 mod credentials;
 mod doctor;
 mod fights;

@@ -4,7 +4,7 @@ use serde_json::json;
 use testkit::*;
 
 use super::cluster::Node;
-use super::machine::{FLAVOR, Machine, linger, nova_with};
+use super::machine::{FLAVOR, Machine, nova_with};
 use super::{TYPE, ZONE};
 
 const BETA_TYPE: &str = "beta.kubernetes.io/instance-type";
@@ -34,9 +34,9 @@ fn a_resize_and_a_migration_beat_the_config_drive() {
     // With no live source and no state, the drive is all there is, and it is out of date.
     machine.metadata.set_handler(|_| Reply::status(503));
     std::fs::remove_dir_all(nodemeta.state_dir()).unwrap();
-    let agent = nodemeta.spawn(&["run"]);
+    let agent = nodemeta.spawn(&["run", "--log", "debug"]);
     agent.wait_for_log("a value from a snapshot replaces nothing");
-    linger();
+    node.wait_until_reconciled(&agent);
     assert_eq!(node.writes().len(), writes.len());
     assert!(!nodemeta.output_file("kubelet.env").contains("zone-b"));
 }
@@ -80,7 +80,7 @@ fn a_change_during_an_outage_of_the_api_server_arrives_after_it() {
     assert!(machine.relay.attempts() - before < 10);
     assert_eq!(node.label(TYPE).unwrap(), FLAVOR);
 
-    machine.relay.mend();
+    machine.relay.restore();
     node.wait_for_label(&agent, TYPE, "m1.huge");
     assert_eq!(node.label(ZONE).unwrap(), "zone-b");
 }
@@ -102,7 +102,7 @@ fn a_watch_whose_packets_vanish_is_replaced() {
     run_tool(machine.vm.guest.command("nft").arg(rules));
     node.set_label(ZONE, None);
     node.wait_for_label(&agent, ZONE, "zone-b");
-    agent.wait_for_log("cannot watch the Node");
+    assert_eq!(node.requests().iter().filter(|request| request["verb"] == "watch").count(), 2);
 }
 
 /// The source gives `small`, fails, and then gives `large`.
@@ -117,7 +117,7 @@ fn survives_an_outage_and_follows_a_resize(
     let (labels, asked) = (node.get()["metadata"]["labels"].take(), source.requests().len());
     source.set_handler(|_| Reply::status(503));
     agent.wait_until("failed refreshes", || source.requests().len() >= asked + 3);
-    linger();
+    node.wait_until_reconciled(agent);
     assert_eq!(node.get()["metadata"]["labels"], labels);
     resize();
     node.wait_for_label(agent, TYPE, large);
@@ -137,7 +137,7 @@ fn a_resize_on_cloudstack_reaches_the_node() {
     let machine = on_another_cloud(node, Root::cloudstack(ID));
     let router = machine.vm.cloud.mock("192.0.2.1:80", cloudstack_router("isolated"));
     let nodemeta = machine.agent();
-    let agent = nodemeta.spawn(&["run", "--refresh", "1s", "--metadata-url", &router.url()]);
+    let agent = nodemeta.spawn(&["run", "--refresh", "1s", "--log", "debug", "--metadata-url", &router.url()]);
     let types = ["2-vCPU-4-GB-RAM", "Large"];
     survives_an_outage_and_follows_a_resize(node, &agent, types, &router, || {
         let recorded = cloudstack_router("isolated");
@@ -157,7 +157,7 @@ fn a_resize_in_the_api_reaches_the_node<C: MockCloud>(provider_id: &str) {
     machine.root.write(C::CONFIG_PATH, api.config());
     api.cloud().resize("Small 2");
     let nodemeta = machine.agent();
-    let agent = nodemeta.spawn(&["run", "--refresh", "1s"]);
+    let agent = nodemeta.spawn(&["run", "--refresh", "1s", "--log", "debug"]);
     survives_an_outage_and_follows_a_resize(node, &agent, ["Small-2", "Huge-16"], &api.server, || {
         api.cloud().resize("Huge 16");
         api.server.set_handler(api.handler());

@@ -44,7 +44,7 @@ impl Relay {
         }
     }
 
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.0.lock().unwrap().is_cut = false;
     }
 
@@ -60,7 +60,7 @@ impl Relay {
     }
 }
 
-fn pump(from: &TcpStream, to: &TcpStream) {
+pub fn pump(from: &TcpStream, to: &TcpStream) {
     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
     thread::spawn(move || {
         let _ = std::io::copy(&mut from, &mut to);

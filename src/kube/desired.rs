@@ -37,7 +37,7 @@ impl Desired {
             // Workloads may select on those that we wrote earlier, so they are handed over, not removed.
             skipped.extend(std::mem::take(&mut labels).into_keys().chain(standing.undecided.iter().cloned()));
         }
-        // An id that is too doubtful for a provider ID must not steer a load balancer either.
+        // An id that is too uncertain for a provider ID must not steer a load balancer either.
         let id_annotation = discoverer.conventions().id_annotation.filter(|_| identity.provider_id.is_some());
         let outage = reports.iter().any(|report| report.source.is_live() && report.error().is_some());
         let is_current = |report: &Report| report.source.is_live() || report.source == SourceName::State;
