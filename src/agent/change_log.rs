@@ -8,7 +8,7 @@ use crate::model::{Field, Identity, Report, SourceName, labels};
 #[derive(Default)]
 pub(super) struct ChangeLog {
     /// The errors and warnings that still hold.
-    said: BTreeSet<String>,
+    logged: BTreeSet<String>,
     failing: BTreeSet<SourceName>,
 }
 
@@ -33,7 +33,7 @@ impl ChangeLog {
         }
     }
 
-    /// A failure is among the warnings. Its end is said here.
+    /// A failure is among the warnings. Its end is logged here.
     pub fn sources(&mut self, reports: &[Report]) {
         for report in reports {
             if report.error().is_some() {
@@ -44,13 +44,9 @@ impl ChangeLog {
         }
     }
 
-    pub fn troubles<'a>(
-        &mut self,
-        errors: impl Iterator<Item = &'a String>,
-        warnings: impl Iterator<Item = &'a String>,
-    ) {
-        let before = std::mem::take(&mut self.said);
-        let mut is_new = |text: &&String| self.said.insert((*text).clone()) && !before.contains(*text);
+    pub fn problems(&mut self, errors: impl Iterator<Item = String>, warnings: impl Iterator<Item = String>) {
+        let before = std::mem::take(&mut self.logged);
+        let mut is_new = |text: &String| self.logged.insert(text.clone()) && !before.contains(text);
         errors.filter(&mut is_new).for_each(|error| tracing::error!("{error}"));
         warnings.filter(&mut is_new).for_each(|warning| tracing::warn!("{warning}"));
     }

@@ -1,4 +1,4 @@
-//! How long the agent rests between discoveries.
+//! How long the agent waits between discoveries.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ pub(super) struct Interval {
 }
 
 impl Interval {
-    pub fn rest(&mut self, refresh: Duration, failed: bool) -> Duration {
+    pub fn next(&mut self, refresh: Duration, failed: bool) -> Duration {
         if failed {
             (self.failures, self.is_spread) = (self.failures.saturating_add(1), false);
             return backoff(FIRST_RETRY, refresh, self.failures);
@@ -36,21 +36,21 @@ mod tests {
         fastrand::seed(1);
         let mut tenths = [0; 10];
         for _ in 0..5000 {
-            let mut pace = Interval::default();
-            tenths[(pace.rest(REFRESH, false).as_secs() % 300 / 30) as usize] += 1;
-            assert!((270..=330).contains(&pace.rest(REFRESH, false).as_secs()));
+            let mut interval = Interval::default();
+            tenths[(interval.next(REFRESH, false).as_secs() % 300 / 30) as usize] += 1;
+            assert!((270..=330).contains(&interval.next(REFRESH, false).as_secs()));
         }
         assert!(tenths.iter().all(|count| (430..570).contains(count)), "{tenths:?}");
     }
 
     #[test]
     fn failures_are_retried_sooner_and_then_ever_later() {
-        let mut pace = Interval::default();
+        let mut interval = Interval::default();
         for longest in [5, 10, 20, 40, 80, 160, 300, 300] {
-            let rest = pace.rest(REFRESH, true).as_secs();
-            assert!((longest / 2..=longest).contains(&rest), "{rest} of {longest}");
+            let wait = interval.next(REFRESH, true).as_secs();
+            assert!((longest / 2..=longest).contains(&wait), "{wait} of {longest}");
         }
-        assert!(pace.rest(REFRESH, false) >= REFRESH / 2);
-        assert!(pace.rest(REFRESH, true) <= FIRST_RETRY);
+        assert!(interval.next(REFRESH, false) >= REFRESH / 2);
+        assert!(interval.next(REFRESH, true) <= FIRST_RETRY);
     }
 }

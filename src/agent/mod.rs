@@ -1,8 +1,9 @@
 //! The agent: it discovers, delivers, and does both again until it is told to stop.
 //!
-//! Its parts are futures on one thread. They meet at the [`Status`], which none holds across an `await`.
+//! Its parts are futures on one thread. They share the [`Status`], which none borrows across an `await`.
 
 mod change_log;
+mod files;
 mod http;
 mod interval;
 mod metrics;
@@ -21,6 +22,7 @@ use crate::config::ConfigError;
 use crate::context::Context;
 use crate::error::Error;
 use crate::kube;
+use files::FileWriter;
 use refresher::Refresher;
 use status::Status;
 
@@ -35,21 +37,25 @@ pub async fn run(context: Context, reload: Reload<'_>) -> Result<(), Error> {
     let status = Status::new(context);
     let (listen, node_options, desired) =
         (status.listen.subscribe(), status.node_options.subscribe(), status.desired.subscribe());
-    let status = RefCell::new(status);
-    let (node_status, mut node_news) = watch::channel(kube::Status::default());
-    let take_node_news = async {
-        while node_news.changed().await.is_ok() {
-            status.borrow_mut().record_node(node_news.borrow_and_update().clone());
+    let (status, files) = (RefCell::new(status), FileWriter::default());
+    let refresher = Refresher { status: &status, files: &files, reload, discoverer: None };
+    let (node_status, mut node_changes) = watch::channel(kube::Status::default());
+    let record_node_changes = async {
+        while node_changes.changed().await.is_ok() {
+            let files_are_stale = status.borrow_mut().record_node(node_changes.borrow_and_update().clone());
+            if files_are_stale {
+                files.write(&status).await;
+            }
         }
         pending::<Infallible>().await
     };
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        error = Refresher::new(&status, reload).run(hangup) => return Err(error),
+        error = refresher.run(hangup, node_status.subscribe()) => return Err(error),
         _ = while_set(listen, |address| http::serve(address, &status)) => {}
         _ = while_set(node_options, |options| kube::sync(options, desired.clone(), node_status.clone())) => {}
-        _ = take_node_news => {}
+        _ = record_node_changes => {}
         _ = systemd::feed_watchdog() => {}
     }
     systemd::stopping();

@@ -1,77 +1,80 @@
-//! The loop that discovers: at the start, on the timer, on SIGHUP, and in part when an address changes.
+//! The loop that discovers: at the start, on the timer, on SIGHUP, and in part when the interfaces change.
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::{FutureExt, StreamExt};
 use tokio::signal::unix::Signal;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::files::FileWriter;
 use super::interval::Interval;
 use super::status::Status;
 use super::{Reload, systemd};
 use crate::context::Context;
-use crate::discover::{Discoverer, Discovery};
+use crate::discover::Discoverer;
 use crate::error::Error;
-use crate::host::AddressChanges;
+use crate::kube;
 use crate::model::{Report, SourceName};
-use crate::net::backoff::backoff;
 
-const NODE_POLL: Duration = Duration::from_millis(10);
-/// A late default route is polled for, since a network plugin makes route changes too many to watch.
-const FIRST_ROUTE_POLL: Duration = Duration::from_secs(1);
+/// A DHCP client adds its routes after the address, and a renewal may remove an address and add it again.
+const SETTLE: Duration = Duration::from_secs(1);
 
 pub(super) struct Refresher<'a> {
-    status: &'a RefCell<Status>,
-    reload: Reload<'a>,
+    pub status: &'a RefCell<Status>,
+    pub files: &'a FileWriter,
+    pub reload: Reload<'a>,
     /// `None` until the cloud has been detected and its config read.
-    discoverer: Option<Discoverer>,
-    /// How often no node IP was found since an address last changed.
-    node_ip_misses: u32,
+    pub discoverer: Option<Discoverer>,
 }
 
-impl<'a> Refresher<'a> {
-    pub fn new(status: &'a RefCell<Status>, reload: Reload<'a>) -> Self {
-        Self { status, reload, discoverer: None, node_ip_misses: 0 }
-    }
-
+impl Refresher<'_> {
     /// Ends only if it cannot begin and systemd is not there to show why.
-    pub async fn run(mut self, mut hangup: Signal) -> Error {
-        let mut address_changes = AddressChanges::watch();
-        let context = self.status.borrow().context();
-        systemd::starting(context.settings.timeout);
-        match self.adopt(context).await {
+    pub async fn run(mut self, mut hangup: Signal, node: watch::Receiver<kube::Status>) -> Error {
+        systemd::starting(self.context().settings.timeout);
+        match self.configure(self.context()).await {
             Err(error) if !systemd::is_supervising() => return error,
-            adopted => self.status.borrow_mut().record_setup(adopted),
+            configured => self.status.borrow_mut().record_settings(configured),
         }
+        let mut interface_changes = pin!(self.context().host.interface_changes());
         let mut failed = self.discover().await;
-        self.let_the_node_be_read().await;
+        self.wait_for_node(node).await;
         systemd::ready();
 
-        let mut pace = Interval::default();
+        let mut interval = Interval::default();
         loop {
-            let due = Instant::now() + pace.rest(self.status.borrow().context().settings.refresh, failed);
+            let due = Instant::now() + interval.next(self.context().settings.refresh, failed);
             loop {
-                let route_poll = backoff(FIRST_ROUTE_POLL, Duration::MAX, self.node_ip_misses);
                 tokio::select! {
-                    () = sleep_until(due) => break self.renew().await,
-                    _ = hangup.recv() => break self.reload().await,
-                    () = address_changes.next() => {
-                        self.node_ip_misses = 0;
-                        self.reconsider();
+                    () = sleep_until(due) => break self.reread_cloud_config().await,
+                    _ = hangup.recv() => {
+                        self.reload_settings().await;
+                        break interface_changes.set(self.context().host.interface_changes());
                     }
-                    () = sleep(route_poll), if self.node_ip_misses > 0 => self.reconsider(),
+                    Some(()) = interface_changes.next() => {
+                        sleep(SETTLE).await;
+                        interface_changes.next().now_or_never();
+                        self.reassess().await;
+                    }
                 }
             }
             failed = self.discover().await;
         }
     }
 
+    fn context(&self) -> Context {
+        self.status.borrow().context()
+    }
+
     /// A kubelet that starts overwrites some labels from its flags, so someone else's must be out of those by then.
-    async fn let_the_node_be_read(&self) {
-        let started = Instant::now();
-        let patience = self.status.borrow().context().settings.live_wait;
-        while self.status.borrow().awaits_node() && started.elapsed() < patience {
-            sleep(NODE_POLL).await;
+    async fn wait_for_node(&self, mut node: watch::Receiver<kube::Status>) {
+        if self.status.borrow().syncs_node() {
+            let read = node.wait_for(|node| node.foreign_labels.is_some() || node.problem.is_some());
+            drop(timeout(self.context().settings.live_wait, read).await);
+            self.status.borrow_mut().record_node(node.borrow().clone());
+            self.files.write(self.status).await;
         }
     }
 
@@ -79,60 +82,60 @@ impl<'a> Refresher<'a> {
     async fn discover(&mut self) -> bool {
         let Some(discoverer) = &mut self.discoverer else { return true };
         let discovery = discoverer.discover().await;
-        self.node_ip_misses = count_miss(self.node_ip_misses, &discovery);
-        let mut status = self.status.borrow_mut();
-        status.metrics.count(&discovery);
-        status.record(discoverer, &discovery);
+        self.status.borrow_mut().metrics.count(&discovery);
+        self.status.borrow_mut().record_discovery(discoverer, &discovery);
+        if discovery.result.is_ok() {
+            self.files.write(self.status).await;
+        }
+        let status = self.status.borrow();
+        status.sync_node(discoverer, &discovery);
         status.cannot_write() || discovery.reports.iter().any(may_recover)
     }
 
-    fn reconsider(&mut self) {
-        if let Some(discoverer) = &mut self.discoverer {
-            let discovery = discoverer.reconsider();
-            self.node_ip_misses = count_miss(self.node_ip_misses, &discovery);
-            self.status.borrow_mut().record(discoverer, &discovery);
+    async fn reassess(&mut self) {
+        let Some(discoverer) = &mut self.discoverer else { return };
+        let discovery = discoverer.reassess();
+        let is_new = self.status.borrow_mut().record_discovery(discoverer, &discovery);
+        // The file for k3s or RKE2 also depends on the families of the addresses.
+        if is_new || discoverer.context().settings.target.is_some() {
+            self.files.write(self.status).await;
         }
+        self.status.borrow().sync_node(discoverer, &discovery);
     }
 
     /// A pod gets no SIGHUP when its Secret is rotated.
-    async fn renew(&mut self) {
-        let context = self.status.borrow().context();
+    async fn reread_cloud_config(&mut self) {
         if self.discoverer.as_ref().is_none_or(Discoverer::is_outdated) {
-            let adopted = self.adopt(context).await;
-            self.status.borrow_mut().record_setup(adopted);
+            let configured = self.configure(self.context()).await;
+            self.status.borrow_mut().record_settings(configured);
         }
     }
 
-    async fn reload(&mut self) {
-        let adopted = match (self.reload)() {
-            Ok(context) => self.adopt(context).await,
+    async fn reload_settings(&mut self) {
+        let configured = match (self.reload)() {
+            Ok(context) => self.configure(context).await,
             Err(error) => Err(error.into()),
         };
-        self.status.borrow_mut().record_setup(adopted);
+        self.status.borrow_mut().record_settings(configured);
     }
 
     /// Works with these settings from now on, unless that fails where the earlier ones did not.
-    async fn adopt(&mut self, context: Context) -> Result<(), Error> {
+    async fn configure(&mut self, context: Context) -> Result<(), Error> {
         let made = Discoverer::new(context.clone()).await;
         if made.is_ok() || self.discoverer.is_none() {
-            self.status.borrow_mut().move_to(context);
+            self.status.borrow_mut().set_context(context);
         }
         let mut discoverer = made?;
         if let Some(earlier) = self.discoverer.take() {
-            discoverer.succeed(earlier);
+            discoverer.replace(earlier);
         }
         self.discoverer = Some(discoverer);
         Ok(())
     }
 }
 
-fn count_miss(misses: u32, discovery: &Discovery) -> u32 {
-    let missed = discovery.known.as_ref().is_some_and(|identity| identity.node_ips.is_empty());
-    if missed { misses.saturating_add(1) } else { 0 }
-}
-
 /// An API's refusal waits for the next refresh, since quick retries of a wrong password can lock the account.
 fn may_recover(report: &Report) -> bool {
     report.source.is_live()
-        && report.error().is_some_and(|fault| fault.is_transient() || report.source != SourceName::Api)
+        && report.error().is_some_and(|error| error.is_transient() || report.source != SourceName::Api)
 }

@@ -1,4 +1,4 @@
-//! What the agent knows now. Each piece of news goes on from here to the files, the Node, the log and systemd.
+//! What the agent knows now. Each change goes on from here to the Node, the log and systemd.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,25 +6,25 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::change_log::ChangeLog;
+use super::files::{Content, Outcome};
 use super::metrics::Metrics;
 use super::systemd;
 use crate::context::Context;
-use crate::discover::{Discoverer, Discovery};
+use crate::discover::{Discoverer, Discovery, State};
 use crate::error::Error;
-use crate::host::FileLock;
 use crate::kube::{self, Desired};
-use crate::model::Identity;
 use crate::model::text::join;
-use crate::output::{ForeignLabels, write_files};
+use crate::model::{Identity, Warning};
 
 pub(super) struct Status {
     context: Context,
     /// The last good one. A failed discovery takes nothing away.
     identity: Option<Identity>,
+    state: Option<State>,
+    files_written: bool,
     node: kube::Status,
-    troubles: Troubles,
-    journal: ChangeLog,
-    files_lock: FileLock,
+    errors: Errors,
+    log: ChangeLog,
     status_line: String,
     pub metrics: Metrics,
     pub listen: watch::Sender<Option<SocketAddr>>,
@@ -34,8 +34,8 @@ pub(super) struct Status {
 
 /// How the latest try of each step failed.
 #[derive(Default)]
-struct Troubles {
-    setup: Option<String>,
+struct Errors {
+    settings: Option<String>,
     discovery: Option<String>,
     files: Option<String>,
     /// The state serves only a later boot, so this does not make the agent unready.
@@ -47,9 +47,10 @@ impl Status {
         Self {
             identity: None,
             node: kube::Status::default(),
-            troubles: Troubles::default(),
-            journal: ChangeLog::default(),
-            files_lock: files_lock(&context),
+            state: None,
+            files_written: false,
+            errors: Errors::default(),
+            log: ChangeLog::default(),
             status_line: String::new(),
             metrics: Metrics::default(),
             listen: watch::Sender::new(context.settings.listen),
@@ -63,80 +64,99 @@ impl Status {
         self.context.clone()
     }
 
-    pub fn move_to(&mut self, context: Context) {
+    pub fn set_context(&mut self, context: Context) {
         if !Arc::ptr_eq(&context.net, &self.context.net) {
             self.metrics.earlier_api_requests += self.context.net.api_requests();
         }
         if context.settings != self.context.settings {
             tracing::info!("the settings have changed");
         }
-        let lock = files_lock(&context);
-        if lock.path != self.files_lock.path {
-            self.files_lock = lock;
-        }
         self.context = context;
         send_if_new(&self.listen, self.context.settings.listen);
     }
 
     /// How reading the settings and detecting the cloud went.
-    pub fn record_setup(&mut self, outcome: Result<(), Error>) {
+    pub fn record_settings(&mut self, outcome: Result<(), Error>) {
         let consequence = if self.identity.is_some() { "the earlier settings stay in force: " } else { "" };
-        self.troubles.setup = trouble(outcome).map(|why| format!("{consequence}{why}"));
+        self.errors.settings = error_text(outcome).map(|why| format!("{consequence}{why}"));
         self.report();
     }
 
-    pub fn record(&mut self, discoverer: &Discoverer, discovery: &Discovery) {
-        self.journal.sources(&discovery.reports);
-        self.troubles.discovery = discovery.result.as_ref().err().map(Error::on_one_line);
+    /// Returns whether the identity is a new one.
+    pub fn record_discovery(&mut self, discoverer: &Discoverer, discovery: &Discovery) -> bool {
+        self.log.sources(&discovery.reports);
+        self.errors.discovery = discovery.result.as_ref().err().map(Error::on_one_line);
+        let mut is_new = false;
         if let Ok(identity) = &discovery.result {
-            self.journal.identity(self.identity.as_ref(), identity);
-            self.identity = Some(identity.clone());
-            self.write(Some(discoverer));
+            self.log.identity(self.identity.as_ref(), identity);
+            is_new = self.identity.replace(identity.clone()).as_ref() != Some(identity);
+            self.state = discoverer.state().cloned();
+        }
+        self.report();
+        is_new
+    }
+
+    /// Tells the syncer what the Node should say.
+    pub fn sync_node(&self, discoverer: &Discoverer, discovery: &Discovery) {
+        let settings = &self.context.settings;
+        if let Ok(identity) = &discovery.result {
             send_if_new(&self.desired, Desired::new(discoverer, &discovery.reports, identity));
             // Only now, so that a reloaded overwrite-labels never acts on the labels from before.
-            let syncs = self.context.settings.sync.enabled;
-            send_if_new(&self.node_options, syncs.then(|| kube::Options::new(&self.context)));
-        } else if !self.context.settings.sync.enabled || self.context.settings.dry_run {
+            send_if_new(&self.node_options, settings.sync.enabled.then(|| kube::Options::new(&self.context)));
+        } else if !settings.sync.enabled || settings.dry_run {
             send_if_new(&self.node_options, None);
         }
+    }
+
+    /// Returns whether the files must be written again.
+    pub fn record_node(&mut self, node: kube::Status) -> bool {
+        let foreign_labels_changed = node.foreign_labels != self.node.foreign_labels;
+        self.node = node;
+        self.report();
+        foreign_labels_changed
+    }
+
+    pub fn file_content(&self) -> Option<Content> {
+        Some(Content {
+            context: self.context.clone(),
+            identity: self.identity.clone()?,
+            state: self.state.clone(),
+            foreign_labels: self.node().and_then(|node| node.foreign_labels.clone()),
+        })
+    }
+
+    pub fn record_files(&mut self, outcome: Outcome) {
+        (self.errors.files, self.errors.state) = (error_text(outcome.files), error_text(outcome.state));
+        self.files_written = true;
         self.report();
     }
 
-    pub fn record_node(&mut self, status: kube::Status) {
-        let foreign_labels_changed = status.foreign_labels != self.node.foreign_labels;
-        self.node = status;
-        if foreign_labels_changed {
-            self.write(None);
-        }
-        self.report();
-    }
-
-    /// Whether the Node is to be synced, and the first try at reading it has not ended.
-    pub fn awaits_node(&self) -> bool {
-        self.desired.borrow().is_some()
-            && self.node().is_some_and(|node| node.foreign_labels.is_none() && node.problem.is_none())
+    pub fn syncs_node(&self) -> bool {
+        self.desired.borrow().is_some() && self.node().is_some()
     }
 
     pub fn cannot_write(&self) -> bool {
-        self.troubles.files.is_some()
+        self.errors.files.is_some()
     }
 
     /// A one-line account, as an error if the agent has not done its job.
     pub fn readiness(&self) -> Result<String, String> {
-        let Troubles { setup, discovery, files, .. } = &self.troubles;
+        let Errors { settings, discovery, files, .. } = &self.errors;
         let Some(identity) = &self.identity else {
-            return Err(discovery.as_ref().or(setup.as_ref()).map_or("discovering", String::as_str).to_owned());
+            return Err(discovery.as_ref().or(settings.as_ref()).map_or("discovering", String::as_str).to_owned());
         };
         let node = self.node();
         if let Some(problem) = files.as_ref().or(node.and_then(|node| node.problem.as_ref())) {
             return Err(problem.clone());
         } else if node.is_some_and(|node| node.foreign_labels.is_none()) {
             return Err("reading the Node".into());
+        } else if !self.files_written {
+            return Err("writing the files".into());
         }
         let who = identity.provider_id.as_deref().or(identity.instance_id.as_deref()).unwrap_or(identity.cloud);
         let node = node.map(|node| if node.in_sync { "the Node is in sync" } else { "the Node differs" });
-        let trouble = setup.as_ref().or(discovery.as_ref()).or(identity.warnings.first());
-        Ok(join([Some(who), node, trouble.map(String::as_str)].into_iter().flatten(), "; "))
+        let problem = settings.clone().or(discovery.clone()).or(identity.warnings.first().map(Warning::to_string));
+        Ok(join([Some(who), node, problem.as_deref()].into_iter().flatten(), "; "))
     }
 
     pub fn metrics_page(&self) -> String {
@@ -152,36 +172,11 @@ impl Status {
         self.context.settings.sync.enabled.then_some(&self.node)
     }
 
-    fn write(&mut self, discoverer: Option<&Discoverer>) {
-        if self.context.settings.dry_run || !self.owns_files() {
-            return;
-        }
-        let (context, Some(identity)) = (&self.context, &self.identity) else { return };
-        let seen = self.node().and_then(|node| node.foreign_labels.clone());
-        let withheld = seen.clone().unwrap_or_else(|| ForeignLabels::load(context, identity));
-        let written = write_files(context, identity, &withheld);
-        written.iter().flatten().for_each(|path| tracing::debug!("wrote {}", path.display()));
-        self.troubles.files = trouble(written);
-        let labels_saved = seen.map_or(Ok(()), |keys| ForeignLabels::save(context, identity, &keys));
-        self.troubles.state = match discoverer {
-            Some(discoverer) => trouble(discoverer.save_state().and(labels_saved)),
-            None => trouble(labels_saved).or(self.troubles.state.take()),
-        };
-    }
-
-    /// The kubelet starts from the unit's files, so an agent beside it, whose settings may differ, leaves them alone.
-    fn owns_files(&mut self) -> bool {
-        if systemd::is_supervising() {
-            self.files_lock.hold().ok();
-            return true;
-        }
-        !self.files_lock.path.exists() || FileLock::new(self.files_lock.path.clone()).hold() != Ok(false)
-    }
-
     fn report(&mut self) {
-        let Troubles { setup, discovery, files, state } = &self.troubles;
-        let warnings = self.identity.iter().flat_map(|identity| &identity.warnings).chain(state);
-        self.journal.troubles([setup, discovery, files].into_iter().flatten(), warnings);
+        let Errors { settings, discovery, files, state } = &self.errors;
+        let warnings =
+            self.identity.iter().flat_map(|identity| &identity.warnings).map(Warning::to_string).chain(state.clone());
+        self.log.problems([settings, discovery, files].into_iter().flatten().cloned(), warnings);
         let (Ok(line) | Err(line)) = self.readiness();
         if line != self.status_line {
             systemd::status(&line);
@@ -190,11 +185,7 @@ impl Status {
     }
 }
 
-fn files_lock(context: &Context) -> FileLock {
-    FileLock::new(context.output_dir().join("files.lock"))
-}
-
-fn trouble<T>(outcome: Result<T, Error>) -> Option<String> {
+fn error_text<T>(outcome: Result<T, Error>) -> Option<String> {
     outcome.err().as_ref().map(Error::on_one_line)
 }
 

@@ -31,7 +31,7 @@ pub(super) fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 
-/// All work shares this thread, so whatever blocks it starves the watchdog.
+/// All work but disk writes and drive reads shares this thread, so whatever blocks it starves the watchdog.
 pub(super) async fn feed_watchdog() -> Infallible {
     let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     loop {

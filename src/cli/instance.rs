@@ -5,7 +5,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use super::show::{self, FORMATS, format_flag};
 use super::{Invocation, argument, print};
 use crate::error::Error;
-use crate::inventory::Instances;
+use crate::inventory::Inventory;
 use crate::output::{self, style::Style, table};
 
 pub(super) fn command() -> Command {
@@ -37,14 +37,14 @@ pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Resul
     match arguments.subcommand() {
         Some(("get", arguments)) => {
             let wanted = argument(arguments, "instance");
-            let identity = Instances::connect(invocation.context, Some(wanted)).await?.get(wanted).await?;
+            let identity = Inventory::connect(invocation.context, Some(wanted)).await?.get(wanted).await?;
             identity.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             print(&show::render(&identity, arguments))
         }
         Some((_, arguments)) => {
             let pattern = arguments.get_one::<String>("name").map(String::as_str);
             let identities =
-                Instances::connect(invocation.context, None).await?.list(pattern, arguments.get_flag("all")).await?;
+                Inventory::connect(invocation.context, None).await?.list(pattern, arguments.get_flag("all")).await?;
             print(&match argument(arguments, "output") {
                 "json" => output::json(&identities),
                 "yaml" => output::yaml(&identities),

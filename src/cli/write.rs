@@ -36,6 +36,8 @@ pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Resul
         tracing::info!("wrote {}", path.display());
     }
     // The state serves only a later outage, so the kubelet need not go without its files.
-    discoverer.save_state().unwrap_or_else(|error| tracing::warn!("{error}"));
+    if let Some(Err(error)) = discoverer.state().map(|state| state.save(&invocation.context)) {
+        tracing::warn!("{error}");
+    }
     Ok(())
 }

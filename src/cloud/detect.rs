@@ -92,9 +92,8 @@ pub async fn collect_evidence(context: &Context, configs: &CloudConfigs, thoroug
         .add(Strength::OnDisk, |cloud| configs.claimed_by(cloud).map(|config| format!("its keys in {}", config.path)));
     detection.notes.extend(configs.errors().chain(&configs.warnings).cloned());
 
-    let patience =
-        if detection.evidence.is_empty() { settings.timeout } else { settings.live_wait.min(settings.timeout) };
-    match clouds_on_drive(context, patience).await {
+    let wait = if detection.evidence.is_empty() { settings.timeout } else { settings.live_wait.min(settings.timeout) };
+    match clouds_on_drive(context, wait).await {
         Ok((names, true)) => detection.add_named(Strength::OnDisk, Ok(names), "an unpacked config drive"),
         result => detection.add_named(Strength::Drive, result.map(|(names, _)| names), "the config drive"),
     }
@@ -117,13 +116,13 @@ fn clouds_in_cloud_init(host: &Host) -> Result<Vec<String>, Failure> {
 }
 
 /// The clouds that claim the drive, and whether it is only a copy on the disk.
-async fn clouds_on_drive(context: &Context, patience: Duration) -> Result<(Vec<String>, bool), Failure> {
+async fn clouds_on_drive(context: &Context, wait: Duration) -> Result<(Vec<String>, bool), Failure> {
     let mut files: Vec<&str> = cloud::ALL.iter().flat_map(|cloud| cloud.marks.drive_files).copied().collect();
     files.sort_unstable();
     files.dedup();
     let recognise = |drive: &Drive| Ok((clouds_that(|cloud| (cloud.marks.wrote_drive)(drive)), drive.is_copy));
     let read = context.host.config_drive("marks", context.settings.config_drive.as_deref(), &files, recognise);
-    timeout(patience, read)
+    timeout(wait, read)
         .await
         .unwrap_or_else(|_| Err(Failure::silent()))
         .map_err(|failure| failure.reword(|why| format!("config drive: {why}")))

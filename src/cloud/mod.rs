@@ -129,7 +129,7 @@ pub struct Provider {
     pub warnings: Vec<String>,
 }
 
-/// One attempt at a source.
+/// One try at a source.
 #[derive(Debug, Default)]
 pub struct Attempt {
     /// Counts discoveries, from 0. Attempts in one round may build on each other.

@@ -1,10 +1,166 @@
-//! One session of sources against the clock, and the memory that is kept between sessions.
+//! Finding this machine's identity: a `session` asks the `sources` against the clock, the model assesses
+//! their reports, and a `memory` is kept for the next session.
 
 mod api_source;
-mod discoverer;
-mod gather;
-mod judge;
+mod memory;
 mod schedule;
+mod session;
+mod sources;
 mod state;
 
-pub use discoverer::{Discoverer, Discovery};
+use tokio::time::{Instant, timeout};
+
+use crate::cloud::detect::{choose, collect_evidence};
+use crate::cloud::{self, Attempt, Cloud, CloudConfigs, CloudContext};
+use crate::context::Context;
+use crate::error::Error;
+use crate::model::text::join;
+use crate::model::{Assessment, Conventions, Failure, Identity, Report, SourceName, Warning};
+use memory::Memory;
+use schedule::Policy;
+use session::Session;
+use sources::Sources;
+pub use state::State;
+
+pub struct Discovery {
+    pub reports: Vec<Report>,
+    /// The sources that describe this instance.
+    pub accepted: Vec<SourceName>,
+    /// What is known, even if that is not all that is required.
+    pub known: Option<Identity>,
+    pub result: Result<Identity, Error>,
+}
+
+/// One cloud's sources, with the memory of their earlier sessions.
+pub struct Discoverer {
+    context: Context,
+    sources: Sources,
+    memory: Memory,
+    /// The time that detection took counts against the first discovery.
+    detection_started: Option<Instant>,
+}
+
+impl Discoverer {
+    /// Detects the cloud and reads its config. This sends no packet.
+    pub async fn new(context: Context) -> Result<Self, Error> {
+        let started = Instant::now();
+        let configs = CloudConfigs::read(&context)?;
+        let cloud = match context.settings.provider.as_deref().and_then(cloud::named) {
+            Some(cloud) => cloud,
+            None => choose(&collect_evidence(&context, &configs, false).await)?,
+        };
+        Ok(Self { detection_started: Some(started), ..Self::for_cloud(cloud, configs, context)? })
+    }
+
+    pub fn for_cloud(cloud: &'static Cloud, configs: CloudConfigs, context: Context) -> Result<Self, Error> {
+        let sources = Sources::new(cloud, configs, &context)?;
+        Ok(Self { sources, memory: Memory::load(&context), context, detection_started: None })
+    }
+
+    pub fn cloud(&self) -> &'static Cloud {
+        self.sources.cloud
+    }
+
+    pub fn context(&self) -> &CloudContext {
+        &self.sources.context
+    }
+
+    pub fn conventions(&self) -> &Conventions {
+        &self.sources.conventions
+    }
+
+    /// Whether the cloud config has changed since it was read, or the API has refused credentials that may have.
+    pub fn is_outdated(&self) -> bool {
+        let refused =
+            |report: &Report| report.source == SourceName::Api && matches!(report.outcome, Err(Failure::Fatal(_)));
+        let config = || CloudConfigs::read(&self.context).and_then(|configs| configs.of(self.cloud()));
+        self.memory.reports.iter().any(refused) || config().as_ref() != Ok(&self.context().config)
+    }
+
+    /// Takes the place of the one that had the earlier settings.
+    pub fn replace(&mut self, earlier: Self) {
+        let (before, now) = (&earlier.context.settings.node, &self.context.settings.node);
+        let same_node_ip_rules =
+            (&before.node_ip_from, &before.ip_family, &before.exclude_addresses, &earlier.conventions().addresses)
+                == (&now.node_ip_from, &now.ip_family, &now.exclude_addresses, &self.conventions().addresses);
+        self.memory.carry_over(earlier.memory, same_node_ip_rules);
+    }
+
+    /// Asks the sources. Every call after one that succeeded is a refresh.
+    pub async fn discover(&mut self) -> Discovery {
+        let Self { context: Context { host, settings, .. }, sources, memory, .. } = self;
+        let session = Session {
+            policy: Policy {
+                timeout: settings.timeout,
+                live_wait: settings.live_wait,
+                retries: !host.recorder.is_replaying(),
+            },
+            round: memory.next_round(sources),
+            started: self.detection_started.take().unwrap_or_else(Instant::now),
+            known: [sources.known_without_asking(), memory.known_without_asking(sources)].concat(),
+        };
+        let assess = |reports: &[Report]| memory.assess(sources, reports).ok();
+        let reports = session.run(&sources.to_ask, host.interface_changes(), assess).await;
+        memory.store_reports(sources, reports);
+        self.reassess()
+    }
+
+    /// The latest session's result for the interfaces as they are now. It sends nothing.
+    pub fn reassess(&mut self) -> Discovery {
+        let reports = self.memory.reports.clone();
+        let mut assessment = match self.memory.assess(&self.sources, &reports) {
+            Ok(assessment) => assessment,
+            Err(conflict) => {
+                let result = Err(Error::Failed(conflict.to_string()));
+                return Discovery { reports, accepted: Vec::new(), known: None, result };
+            }
+        };
+        assessment.identity.warnings.splice(0..0, self.sources.warnings.iter().cloned());
+        let result = if assessment.missing_fields.is_empty() {
+            self.memory.store_success(&assessment.identity);
+            Ok(assessment.identity.clone())
+        } else {
+            Err(missing_fields_error(&assessment, &reports))
+        };
+        Discovery { reports, accepted: assessment.resolved.accepted, known: Some(assessment.identity), result }
+    }
+
+    /// Tries the API once if `discovery` had no need of it, to tell whether it would work. The answer is not used.
+    pub async fn try_idle_api(&self, discovery: &Discovery) -> Option<Report> {
+        let was_idle = discovery.reports.iter().all(|report| report.source != SourceName::Api);
+        let api = self.sources.to_ask.iter().find(|source| source.name() == SourceName::Api && was_idle)?;
+        let id = discovery.known.as_ref()?.instance_id.clone()?;
+        self.context.net.may_send().ok()?;
+        let (attempt, started) = (Attempt { instance: Some((id, true)), ..Attempt::default() }, Instant::now());
+        let outcome =
+            timeout(self.context.settings.timeout, api.read(&attempt)).await.unwrap_or(Err(Failure::silent()));
+        Some(Report { elapsed: started.elapsed(), ..Report::new(SourceName::Api, outcome) })
+    }
+
+    /// The last live values, if there are new ones to save.
+    pub fn state(&self) -> Option<&State> {
+        self.memory.fresh_state().filter(|_| !self.context.host.recorder.is_replaying())
+    }
+}
+
+fn missing_fields_error(assessment: &Assessment, reports: &[Report]) -> Error {
+    let Assessment { resolved, identity, missing_fields, .. } = assessment;
+    let outcome = |report: &Report| match report.failure() {
+        Some(failure) => format!("{}: {failure}", report.source),
+        None if resolved.accepted.contains(&report.source) => format!("{}: does not know it", report.source),
+        None => format!("{}: not used", report.source),
+    };
+    let other_warnings = identity.warnings.iter().filter(|warning| !matches!(warning, Warning::SourceFailed(..)));
+    let lines = reports.iter().map(outcome).chain(other_warnings.map(Warning::to_string));
+    let flags = missing_fields.iter().filter(|field| field.has_override()).map(|field| format!("--{field}"));
+    let remedy = match join(flags, " and ") {
+        flags if flags.is_empty() => "change require".into(),
+        flags => format!("give {flags}"),
+    };
+    Error::Failed(format!(
+        "no source gave the {} on {}:\n  {}\nFix one of the sources listed above, or {remedy}.",
+        join(missing_fields, " or the "),
+        identity.cloud,
+        join(lines, "\n  ")
+    ))
+}

@@ -16,7 +16,7 @@ const LIMIT: u64 = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct State {
+pub struct State {
     state_version: u32,
     cloud: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -25,7 +25,7 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn load(context: &Context) -> Result<Self, Failure> {
+    pub(super) fn load(context: &Context) -> Result<Self, Failure> {
         let Context { host, settings, .. } = context;
         host.recorder.observe_now("state", || {
             let (shown, bytes) = match &settings.state_dir {
@@ -49,7 +49,7 @@ impl State {
         replace_files(&[(path, json)]).map(drop).map_err(Error::from)
     }
 
-    pub fn answer(&self, conventions: &Conventions) -> Result<Answer, Failure> {
+    pub(super) fn answer(&self, conventions: &Conventions) -> Result<Answer, Failure> {
         if self.cloud != conventions.cloud || self.facts.instance_id.is_none() {
             return Err(Failure::Absent("it was saved on another cloud".into()));
         }
@@ -61,7 +61,7 @@ impl State {
     }
 
     /// The live answers over the earlier state. `None` if there is no live answer about a sure instance.
-    pub fn after(reports: &[Report], resolved: &Resolved, conventions: &Conventions) -> Option<Self> {
+    pub(super) fn after(reports: &[Report], resolved: &Resolved, conventions: &Conventions) -> Option<Self> {
         let accepted = |source| {
             reports.iter().find(|report| report.source == source && resolved.accepted.contains(&source))?.answer()
         };
@@ -73,7 +73,7 @@ impl State {
             return None;
         }
         if let Some(earlier) = accepted(SourceName::State) {
-            facts.fill_from(&still_true(&earlier.facts, &facts));
+            facts.fill_from(&still_valid(&earlier.facts, &facts));
         }
         // Whoever reads the state is running.
         facts.state = Known::Unknown;
@@ -87,7 +87,7 @@ impl State {
 }
 
 /// `earlier` without the details that `live` shows to be out of date, though it has none of its own.
-fn still_true(earlier: &Facts, live: &Facts) -> Facts {
+fn still_valid(earlier: &Facts, live: &Facts) -> Facts {
     let mut kept = earlier.clone();
     if !live.instance_type.is_unknown() && live.instance_type != earlier.instance_type {
         kept.resources = Known::Unknown;

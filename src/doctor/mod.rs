@@ -1,4 +1,4 @@
-//! Looks at every step from the evidence to the Node, and says what is wrong and what would mend it. It changes nothing.
+//! Looks at every step from the evidence to the Node, and says what is wrong and what would fix it. It changes nothing.
 
 mod boot;
 mod finding;
@@ -28,7 +28,7 @@ pub struct Diagnosis {
     accepted: Vec<SourceName>,
     findings: Vec<Finding>,
     /// What kept the examination from reaching the sources.
-    obstacle: Option<Error>,
+    early_error: Option<Error>,
 }
 
 impl Diagnosis {
@@ -38,7 +38,7 @@ impl Diagnosis {
         diagnosis.findings.extend(warnings.iter().map(|text| Finding::from_message(Verdict::Warning, text)));
         if let Err(error) = diagnosis.examine(&context).await {
             diagnosis.findings.push(Finding::from_error(&error));
-            diagnosis.obstacle = Some(error);
+            diagnosis.early_error = Some(error);
         }
         diagnosis.findings.extend(boot::findings(&context));
         diagnosis
@@ -51,7 +51,7 @@ impl Diagnosis {
             1 => "found 1 problem".to_owned(),
             count => format!("found {count} problems"),
         };
-        Err(match self.obstacle {
+        Err(match self.early_error {
             Some(Error::NoCloud(_)) => Error::NoCloud(summary),
             Some(Error::Config(_)) => crate::config::ConfigError(summary).into(),
             _ => Error::Failed(summary),

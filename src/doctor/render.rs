@@ -4,7 +4,7 @@ use super::{Diagnosis, Finding, Verdict};
 use crate::cloud;
 use crate::cloud::detect::Strength;
 use crate::model::text::{join, printable};
-use crate::model::{Facts, Report, SourceName};
+use crate::model::{Fact, Facts, Report, SourceName};
 use crate::output::style::{Style, Tone};
 use crate::output::table::Table;
 
@@ -64,7 +64,7 @@ impl Diagnosis {
 /// The fields that the source gave, and why it gave no more.
 fn detail(report: &Report) -> String {
     let fields = report.answer().map(|answer| {
-        let id = answer.facts.instance_id.as_ref().map(|_| "instanceId");
+        let id = answer.facts.instance_id.as_ref().map(|_| Fact::InstanceId);
         join(id.into_iter().chain(Facts::default().fill_from(&answer.facts)), ", ")
     });
     let tries = (report.attempts > 1).then(|| format!("{} tries", report.attempts));

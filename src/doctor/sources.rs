@@ -3,7 +3,7 @@
 use super::{Finding, Verdict};
 use crate::discover::Discovery;
 use crate::model::text::{excerpt, join};
-use crate::model::{Facts, Field, Identity, Known, Publish, Report, SourceName};
+use crate::model::{Facts, Field, Known, Publish, Report, SourceName, Warning};
 
 pub(super) fn findings(discovery: &Discovery, publish: Publish) -> Vec<Finding> {
     let mut findings = vec![match &discovery.result {
@@ -14,11 +14,12 @@ pub(super) fn findings(discovery: &Discovery, publish: Publish) -> Vec<Finding> 
         Err(error) => Finding::from_error(error),
     }];
     let warnings = discovery.known.iter().flat_map(|identity| &identity.warnings);
-    let is_about_unpublished = |warning: &&String| {
-        (!publish.node_ip && warning.starts_with(Identity::NO_NODE_IP))
-            || (!publish.provider_id && warning.starts_with(Identity::NO_PROVIDER_ID))
+    let matters = |warning: &&Warning| match warning {
+        Warning::NoNodeIp(_) => publish.node_ip,
+        Warning::NoProviderId(_) | Warning::IdContradictsFirmware => publish.provider_id,
+        _ => true,
     };
-    findings.extend(warnings.filter(|warning| !is_about_unpublished(warning)).map(|warning| weigh(warning, discovery)));
+    findings.extend(warnings.filter(matters).map(|warning| finding(warning, discovery)));
     findings.extend(disagreements(discovery));
     findings
 }
@@ -26,48 +27,45 @@ pub(super) fn findings(discovery: &Discovery, publish: Publish) -> Vec<Finding> 
 /// The API was not needed, but it will be on the day that another source fails.
 pub(super) fn idle_api(report: &Report) -> Option<Finding> {
     match report.error() {
-        Some(fault) => Some(Finding::new(Verdict::Problem, format!("api: {fault}"), remedy(report.source))),
+        Some(error) => Some(Finding::new(Verdict::Problem, format!("api: {error}"), remedy(report.source))),
         None => report.answer().map(|_| Finding::ok("the API's credentials work, though they were not needed")),
     }
 }
 
-fn weigh(warning: &str, discovery: &Discovery) -> Finding {
-    let about = |report: &&Report| warning.split([':', ' ']).next() == Some(report.source.name());
-    let answered = |source| discovery.accepted.contains(&source);
-    let Some(report) = discovery.reports.iter().find(about) else {
-        if !warning.starts_with(Discovery::NO_SOURCE_KNOWS) {
-            return Finding::from_message(Verdict::Problem, warning);
-        }
+fn finding(warning: &Warning, discovery: &Discovery) -> Finding {
+    let text = warning.to_string();
+    let accepted = |source| discovery.accepted.contains(&source);
+    match *warning {
         // Some clouds tell these to nobody without credentials.
-        let remedy = "give the API's credentials, set the value, or give up its label with skip-label";
-        return Finding::new(Verdict::Warning, warning, remedy);
-    };
-    match report.source {
-        source if report.error().is_none() && !source.is_live() && source != SourceName::ConfigDrive => Finding::new(
-            Verdict::Warning,
-            warning,
-            "this is usual on a clone; to end it, remove the template's copy before taking the image",
-        ),
-        _ if report.error().is_none() => Finding::from_message(Verdict::Problem, warning),
+        Warning::UnknownFields { .. } => {
+            let remedy = "give the API's credentials, set the value, or give up its label with skip-label";
+            Finding::new(Verdict::Warning, text, remedy)
+        }
+        Warning::OtherInstance { from, .. } if !from.is_live() && from != SourceName::ConfigDrive => {
+            let remedy = "this is usual on a clone; to end it, remove the template's copy before taking the image";
+            Finding::new(Verdict::Warning, text, remedy)
+        }
         // A cloud may offer the drive in place of the service.
-        SourceName::MetadataService if report.answer().is_none() && answered(SourceName::ConfigDrive) => Finding::new(
-            Verdict::Warning,
-            warning,
-            format!("the config drive serves, but it will not show a resize or a migration; {}", remedy(report.source)),
-        ),
-        source => Finding::new(Verdict::Problem, warning, remedy(source)),
+        Warning::SourceFailed(source @ SourceName::MetadataService, _)
+            if !accepted(source) && accepted(SourceName::ConfigDrive) =>
+        {
+            let cost = "the config drive serves, but it will not show a resize or a migration";
+            Finding::new(Verdict::Warning, text, format!("{cost}; {}", remedy(source)))
+        }
+        Warning::SourceFailed(source, _) => Finding::new(Verdict::Problem, text, remedy(source)),
+        _ => Finding::from_message(Verdict::Problem, &text),
     }
 }
 
 fn remedy(source: SourceName) -> &'static str {
     match source {
-        SourceName::Api => "mend the credentials or the way to the API, or set api = never",
+        SourceName::Api => "fix the credentials or the way to the API, or set api = never",
         SourceName::MetadataService => "check this machine's route and firewall to the service, or set metadata-url",
         SourceName::ConfigDrive => "run as root with the device in reach, or name a sound drive with config-drive",
         SourceName::State => "make state.json readable, or delete it",
         SourceName::Dmi => "run as root",
         SourceName::CloudInit => "run as root; if the file is damaged, cloud-init writes it again at the next boot",
-        SourceName::InstanceIdFile | SourceName::Override | SourceName::Host => "mend the file, or set instance-id",
+        SourceName::InstanceIdFile | SourceName::Override | SourceName::Host => "fix the file, or set instance-id",
     }
 }
 
@@ -92,13 +90,13 @@ fn disagreements(discovery: &Discovery) -> impl Iterator<Item = Finding> {
         // In order of rank, so the first is the one in use.
         let claims: Vec<_> = discovery.accepted.iter().filter_map(said).collect();
         let ((winner, value), others) = claims.split_first()?;
-        let dissent = others.iter().filter(|(_, other)| other != value);
-        let dissent = join(dissent.map(|(source, other)| format!("{source} says {other}")), " and ");
+        let different = others.iter().filter(|(_, other)| other != value);
+        let different = join(different.map(|(source, other)| format!("{source} says {other}")), " and ");
         let remedy = match winner {
             SourceName::Override => "remove the setting if the cloud is right",
             _ => "none is needed after a resize, a migration or a new name: the other value is older",
         };
-        let text = format!("the {field} is {value} from {winner}, but {dissent}");
-        (!dissent.is_empty()).then(|| Finding::new(Verdict::Warning, text, remedy))
+        let text = format!("the {field} is {value} from {winner}, but {different}");
+        (!different.is_empty()).then(|| Finding::new(Verdict::Warning, text, remedy))
     })
 }

@@ -1,14 +1,16 @@
 //! Reading files with a size limit, under a root that symlinks cannot leave.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
 
 use nix::fcntl::OFlag;
 
+use super::lock;
 use crate::model::Failure;
 
 /// The limit for a file that holds one value.
@@ -90,9 +92,21 @@ impl Root {
     }
 }
 
-/// Reads a path that was given as a setting, as it is. It may be a pipe.
+/// Reads a path that was given as a setting, as it is. A pipe gives its content only once, so that is kept.
 pub fn read_given(path: &Path, limit: u64) -> Result<Vec<u8>, Failure> {
-    File::open(path).and_then(|file| read_limited(file, limit)).map_err(|error| failure(path, &error))
+    static PIPES: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let read = || {
+        if let Some(bytes) = lock(&PIPES).get(path) {
+            return Ok(bytes.clone());
+        }
+        let file = File::open(path)?;
+        let bytes = read_limited(&file, limit)?;
+        if !file.metadata()?.is_file() {
+            lock(&PIPES).insert(path.to_owned(), bytes.clone());
+        }
+        Ok(bytes)
+    };
+    read().map_err(|error| failure(path, &error))
 }
 
 /// Neither a FIFO nor an empty CD tray makes this wait.

@@ -1,122 +1,215 @@
-//! Interfaces, addresses and default routes, from the kernel.
+//! One view of the interfaces and default routes. It is read once, and then follows the kernel's notifications.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
+use futures_util::Stream;
 use ipnet::IpNet;
-use nix::ifaddrs::{InterfaceAddress, getifaddrs};
-use nix::net::if_::InterfaceFlags;
-use nix::sys::socket::SockaddrStorage;
+use rtnetlink::packet_route::RouteNetlinkMessage::{GetAddress, GetLink, GetRoute};
+use rtnetlink::sys::Socket;
+use tokio::io::Interest;
+use tokio::net::UdpSocket;
+use tokio::sync::watch;
 
-use super::Host;
-use crate::model::{DefaultRoute, Failure, Interface, Interfaces, LocalAddress, Mac};
+use super::netlink::{self, Message, Route};
+use super::{Host, Recorder, lock};
+use crate::model::{DefaultRoute, Failure, Interface, Interfaces, LocalAddress};
 
-// From <linux/if_addr.h> and <linux/route.h>.
-const TEMPORARY: u32 = 0x01;
-const DAD_FAILED: u32 = 0x08;
-const DEPRECATED: u32 = 0x20;
-const TENTATIVE: u32 = 0x40;
-const PERMANENT: u32 = 0x80;
-const ROUTE_UP: u32 = 0x0001;
-const ROUTE_REJECT: u32 = 0x0200;
+/// How often a table is read if it keeps changing meanwhile.
+const MOST_DUMPS: usize = 3;
 
 impl Host {
-    pub fn interfaces(&self) -> Result<Interfaces, Failure> {
-        self.recorder.observe_now("interfaces", read_interfaces)
-    }
-}
-
-fn read_interfaces() -> Result<Interfaces, Failure> {
-    let entries: Vec<InterfaceAddress> = getifaddrs()
-        .map_err(|error| {
-            Failure::Fatal(format!("cannot list the network interfaces: {error}; allow AF_NETLINK sockets"))
-        })?
-        .filter(|entry| entry.flags.contains(InterfaceFlags::IFF_UP))
-        .collect();
-    let mut links: Vec<Interface> = entries.iter().filter_map(link).collect();
-    let ipv6_flags = rows("if_inet6", ipv6_flags);
-    for entry in &entries {
-        let (name, label) = entry.interface_name.split_once(':').unwrap_or((&entry.interface_name, ""));
-        let (Some(net), Some(link)) = (network(entry), links.iter_mut().find(|link| link.name == name)) else {
-            continue;
+    /// As they are at this moment.
+    pub fn interfaces(&self) -> Result<Arc<Interfaces>, Failure> {
+        let read = || {
+            self.interfaces.current().map_err(|error| {
+                Failure::Fatal(format!("cannot list the network interfaces: {error}; allow AF_NETLINK sockets"))
+            })
         };
-        let flags = ipv6_flags
-            .iter()
-            .find(|(ip, index, _)| *ip == net.addr() && *index == link.index)
-            .map_or(PERMANENT, |(_, _, flags)| *flags);
-        link.addresses.push(LocalAddress {
-            net,
-            alias: !label.is_empty(),
-            dynamic: flags & PERMANENT == 0,
-            unstable: flags & (TEMPORARY | DAD_FAILED | DEPRECATED | TENTATIVE) != 0,
-        });
+        match self.recorder {
+            Recorder::Off => read(),
+            _ => self.recorder.observe_now("interfaces", || read().map(Arc::unwrap_or_clone)).map(Arc::new),
+        }
     }
-    let mut routes = rows("route", ipv4_default_route);
-    routes.extend(rows("ipv6_route", ipv6_default_route));
-    routes.retain(|(_, route)| route.interface != "lo" && links.iter().any(|link| link.name == route.interface));
-    routes.sort_by_key(|(metric, route)| (route.gateway.is_ipv6(), *metric));
-    Ok(Interfaces { links, default_routes: routes.into_iter().map(|(_, route)| route).collect() })
+
+    /// Gives an item whenever the interfaces have changed since the last one, or since this call.
+    pub fn interface_changes(&self) -> impl Stream<Item = ()> + Send + use<> {
+        let view = self.interfaces.clone();
+        let socket = (!self.recorder.is_replaying()).then(|| view.notifications().ok()).flatten();
+        let changes = view.changes.subscribe();
+        futures_util::stream::unfold((view, socket, changes), async |(view, socket, mut changes)| {
+            let Some(readable) = &socket else { return std::future::pending().await };
+            let keep_reading = readable.async_io(Interest::READABLE, || {
+                view.with_tables(|_| ()).ok();
+                Err::<(), _>(io::ErrorKind::WouldBlock.into())
+            });
+            // Not the socket's readiness, since any other reader may take the notifications first.
+            tokio::select! {
+                _ = changes.changed() => {}
+                Ok(()) = keep_reading => {}
+            }
+            Some(((), (view, socket, changes)))
+        })
+    }
 }
 
-fn link(entry: &InterfaceAddress) -> Option<Interface> {
-    let name = &entry.interface_name;
-    // A link without a hardware address, such as a tunnel, has an entry with no address at all.
-    let (index, mac) = match &entry.address {
-        Some(address) => address
-            .as_link_addr()
-            .map(|link| (link.ifindex() as u32, link.addr().filter(|mac| *mac != [0; 6]).map(Mac)))?,
-        None => (nix::net::if_::if_nametoindex(name.as_str()).ok()?, None),
-    };
-    let hardware = Path::new("/sys/class/net").join(name).join("device").exists();
-    Some(Interface { name: name.clone(), index, mac, hardware, addresses: Vec::new() })
+#[derive(Debug, Default)]
+pub(super) struct InterfaceView {
+    tables: Mutex<Option<Tables>>,
+    changes: watch::Sender<()>,
 }
 
-fn network(entry: &InterfaceAddress) -> Option<IpNet> {
-    let ip = |address: &SockaddrStorage| {
-        address
-            .as_sockaddr_in()
-            .map(|a| IpAddr::V4(a.ip()))
-            .or_else(|| address.as_sockaddr_in6().map(|a| IpAddr::V6(a.ip())))
-    };
-    IpNet::with_netmask(ip(entry.address.as_ref()?)?, ip(entry.netmask.as_ref()?)?).ok()
+impl InterfaceView {
+    fn current(&self) -> io::Result<Arc<Interfaces>> {
+        self.with_tables(|tables| tables.snapshot.get_or_insert_with(|| Arc::new(tables.content.snapshot())).clone())
+    }
+
+    /// Any datagram socket becomes readable alike, and this wrapper needs no `unsafe`.
+    fn notifications(&self) -> io::Result<UdpSocket> {
+        UdpSocket::from_std(self.with_tables(|tables| tables.socket.as_fd().try_clone_to_owned())??.into())
+    }
+
+    fn with_tables<T>(&self, read: impl FnOnce(&mut Tables) -> T) -> io::Result<T> {
+        let mut tables = lock(&self.tables);
+        let tables = match &mut *tables {
+            Some(tables) => tables,
+            none => none.insert(Tables {
+                socket: netlink::subscribe()?,
+                content: Content::default(),
+                in_step: false,
+                snapshot: None,
+            }),
+        };
+        if tables.update()? {
+            tables.snapshot = None;
+            self.changes.send_replace(());
+        }
+        Ok(read(tables))
+    }
 }
 
-/// Reads one of the kernel's tables line by line, since a routing table can be very long.
-fn rows<T>(table: &str, parse: fn(&[&str]) -> Option<T>) -> Vec<T> {
-    use std::io::BufRead;
-    let Ok(file) = std::fs::File::open(Path::new("/proc/self/net").join(table)) else { return Vec::new() };
-    std::io::BufReader::new(file)
-        .lines()
-        .map_while(Result::ok)
-        .filter_map(|line| parse(&line.split_whitespace().collect::<Vec<_>>()))
-        .collect()
+#[derive(Debug)]
+struct Tables {
+    socket: Socket,
+    content: Content,
+    /// Whether `content` was read whole, and no notification has been lost since.
+    in_step: bool,
+    snapshot: Option<Arc<Interfaces>>,
 }
 
-fn hex(text: &str) -> Option<u32> {
-    u32::from_str_radix(text, 16).ok()
+impl Tables {
+    /// Returns whether anything has changed.
+    fn update(&mut self) -> io::Result<bool> {
+        let mut changed = false;
+        let drained = netlink::drain(&self.socket, |message| changed |= self.content.apply(message));
+        let was_in_step = std::mem::take(&mut self.in_step);
+        if drained.is_err() || !was_in_step {
+            // What is still queued is older than the dump will be.
+            netlink::drain(&self.socket, drop).ok();
+            (self.content, changed) = (Content::dump()?, true);
+        }
+        changed |= self.content.routes_are_stale && self.content.read_routes()?;
+        self.in_step = true;
+        Ok(changed)
+    }
 }
 
-fn hex_ipv6(text: &str) -> Option<IpAddr> {
-    u128::from_str_radix(text, 16).ok().map(|bits| Ipv6Addr::from_bits(bits).into())
+#[derive(Debug, Default)]
+struct Content {
+    /// By index, each with whether it is up.
+    links: BTreeMap<u32, (Interface, bool)>,
+    /// By link, each with its place in the kernel's order.
+    addresses: BTreeMap<(u32, IpNet), (u64, LocalAddress)>,
+    addresses_seen: u64,
+    routes: Vec<Route>,
+    routes_are_stale: bool,
 }
 
-fn ipv6_flags(row: &[&str]) -> Option<(IpAddr, u32, u32)> {
-    let [address, index, _prefix, _scope, flags, ..] = row else { return None };
-    Some((hex_ipv6(address)?, hex(index)?, hex(flags)?))
+impl Content {
+    fn dump() -> io::Result<Self> {
+        let mut content = Self { routes_are_stale: true, ..Self::default() };
+        for request in [GetLink(Default::default()), GetAddress(Default::default())] {
+            for _ in 0..MOST_DUMPS {
+                if netlink::dump(request.clone(), |message| _ = content.apply(message))? {
+                    break;
+                }
+            }
+        }
+        Ok(content)
+    }
+
+    /// Returns whether they have changed.
+    fn read_routes(&mut self) -> io::Result<bool> {
+        let mut routes = Vec::new();
+        netlink::dump(GetRoute(Default::default()), |message| {
+            if let Message::DefaultRoute(hops) = message {
+                routes.extend(hops);
+            }
+        })?;
+        routes.sort_by_key(|route| (route.gateway.is_ipv6(), route.metric));
+        self.routes_are_stale = false;
+        Ok(std::mem::replace(&mut self.routes, routes) != self.routes)
+    }
+
+    /// Returns whether a link or an address has changed.
+    fn apply(&mut self, message: Message) -> bool {
+        let (index, changed) = match message {
+            Message::DefaultRoute(_) => {
+                self.routes_are_stale = true;
+                return false;
+            }
+            Message::LinkRemoved(index) => {
+                self.addresses.extract_if(on_link(index), |_, _| true).for_each(drop);
+                (index, self.links.remove(&index).is_some())
+            }
+            Message::Link { index, name, mac, is_up } => {
+                let (link, was_up) = self.links.entry(index).or_default();
+                let changed = (&link.name, link.mac, *was_up) != (&name, mac, is_up);
+                if changed {
+                    link.hardware = Path::new("/sys/class/net").join(&name).join("device").exists();
+                    (link.index, link.name, link.mac, *was_up) = (index, name, mac, is_up);
+                }
+                (index, changed)
+            }
+            Message::Address(index, address) => {
+                self.addresses_seen += 1;
+                let key = (index, address.net);
+                let place = self.addresses.get(&key).map_or(self.addresses_seen, |(place, _)| *place);
+                return self.addresses.insert(key, (place, address.clone())) != Some((place, address));
+            }
+            Message::AddressRemoved(index, net) => (index, self.addresses.remove(&(index, net)).is_some()),
+        };
+        // The kernel removes an IPv4 route with its link or its address, and sends no word of that.
+        self.routes_are_stale |= changed && self.routes.iter().any(|route| route.link == index);
+        changed
+    }
+
+    fn snapshot(&self) -> Interfaces {
+        let name_of = |route: &Route| {
+            let (link, is_up) = self.links.get(&route.link)?;
+            (*is_up && link.name != "lo").then(|| link.name.clone())
+        };
+        // A VPN or a network plugin keeps default routes in tables of its own, for some packets only.
+        let main_has_one = self.routes.iter().any(|route| route.in_main_table && name_of(route).is_some());
+        let routes = self.routes.iter().filter(|route| route.in_main_table || !main_has_one);
+        let with_addresses = |link: &Interface| {
+            let mut addresses: Vec<_> = self.addresses.range(on_link(link.index)).map(|(_, held)| held).collect();
+            addresses.sort_by_key(|(place, _)| *place);
+            Interface { addresses: addresses.into_iter().map(|(_, address)| address.clone()).collect(), ..link.clone() }
+        };
+        Interfaces {
+            links: self.links.values().filter(|(_, is_up)| *is_up).map(|(link, _)| with_addresses(link)).collect(),
+            default_routes: routes
+                .filter_map(|route| Some(DefaultRoute { interface: name_of(route)?, gateway: route.gateway }))
+                .collect(),
+        }
+    }
 }
 
-fn ipv4_default_route(row: &[&str]) -> Option<(u32, DefaultRoute)> {
-    let [interface, "00000000", gateway, flags, _, _, metric, "00000000", ..] = row else { return None };
-    let gateway = Ipv4Addr::from(hex(gateway)?.to_ne_bytes()).into();
-    usable_route(interface, gateway, hex(flags)?, metric.parse().unwrap_or(u32::MAX))
-}
-
-fn ipv6_default_route(row: &[&str]) -> Option<(u32, DefaultRoute)> {
-    let [_destination, "00", _source, _, gateway, metric, _, _, flags, interface] = row else { return None };
-    usable_route(interface, hex_ipv6(gateway)?, hex(flags)?, hex(metric)?)
-}
-
-fn usable_route(interface: &str, gateway: IpAddr, flags: u32, metric: u32) -> Option<(u32, DefaultRoute)> {
-    (flags & (ROUTE_UP | ROUTE_REJECT) == ROUTE_UP)
-        .then(|| (metric, DefaultRoute { interface: interface.to_owned(), gateway }))
+fn on_link(index: u32) -> Range<(u32, IpNet)> {
+    (index, IpNet::default())..(index + 1, IpNet::default())
 }

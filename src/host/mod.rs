@@ -3,18 +3,17 @@
 //! Each read is cut down to the fields that are used and then passes through the [`Recorder`], which
 //! saves it for a capture or replays it from one. So a replay runs the same code as a live node.
 
-mod address_changes;
 pub mod drive;
 mod file_lock;
 mod files;
 mod interfaces;
 pub mod json_size;
+mod netlink;
 mod recorder;
 mod replace;
 
-use std::sync::atomic::AtomicBool;
+use std::sync::Arc;
 
-pub use address_changes::AddressChanges;
 pub use file_lock::FileLock;
 pub use files::{Root, SMALL_FILE, read_given, too_large};
 pub use recorder::{Capture, Recordable, Recorder};
@@ -26,12 +25,12 @@ use crate::model::Failure;
 pub struct Host {
     pub root: Root,
     pub recorder: Recorder,
-    drive_is_busy: std::sync::Arc<AtomicBool>,
+    interfaces: Arc<interfaces::InterfaceView>,
 }
 
 impl Host {
     pub fn new(root: Root, recorder: Recorder) -> Self {
-        Self { root, recorder, drive_is_busy: Default::default() }
+        Self { root, recorder, interfaces: Arc::default() }
     }
 
     /// Trimmed text of a small file under the root that holds no secret.
@@ -41,7 +40,7 @@ impl Host {
         })
     }
 
-    /// What `digest` keeps of a file under the root.
+    /// What `extract` keeps of a file under the root.
     pub fn file<T: Recordable>(
         &self,
         path: &str,

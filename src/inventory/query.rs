@@ -13,7 +13,7 @@ const MOST_INSTANCES: usize = 100_000;
 const MOST_BYTES: usize = 24 << 20;
 /// A page may be empty because all that it held was deleted, and a cloud with two overlapping lists gives
 /// its pages twice. Beyond those, this many may bring nothing new.
-const MOST_BARREN_PAGES: u32 = 20;
+const MOST_PAGES_WITHOUT_NEWS: u32 = 20;
 
 pub struct Query<'a> {
     api: &'a dyn Api,
@@ -31,11 +31,11 @@ impl<'a> Query<'a> {
     }
 
     pub async fn by_id(&self, id: &str) -> Result<Option<Facts>, Failure> {
-        self.persist(|| self.api.get(id)).await
+        self.retry(|| self.api.get(id)).await
     }
 
     pub async fn check_provider_id(&self, provider_id: &str) -> Result<(), Failure> {
-        self.persist(|| self.api.check_provider_id(provider_id)).await
+        self.retry(|| self.api.check_provider_id(provider_id)).await
     }
 
     /// The instances whose name or host name is `name`. Letter case counts only if that leaves a match.
@@ -57,11 +57,11 @@ impl<'a> Query<'a> {
         name: Option<&str>,
         keep: impl Fn(&mut Facts) -> bool,
     ) -> Result<impl Iterator<Item = Facts>, Failure> {
-        let (mut seen, mut cursor, mut patience) = (BTreeSet::new(), None, MOST_BARREN_PAGES);
+        let (mut seen, mut cursor, mut spare_pages) = (BTreeSet::new(), None, MOST_PAGES_WITHOUT_NEWS);
         // As text they take a fraction of the room, which counts until the list is known to end.
         let (mut kept, mut kept_bytes) = (Vec::<Box<str>>::new(), 0);
         loop {
-            let page = self.persist(|| self.api.page(name, cursor.as_deref())).await?;
+            let page = self.retry(|| self.api.page(name, cursor.as_deref())).await?;
             let seen_before = seen.len();
             for mut facts in page.instances {
                 if seen.insert(facts.instance_id.clone()) && keep(&mut facts) {
@@ -70,10 +70,12 @@ impl<'a> Query<'a> {
                     kept.push(text.as_str().into());
                 }
             }
-            patience = if seen.len() == seen_before { patience - 1 } else { MOST_BARREN_PAGES.max(patience + 1) };
+            spare_pages =
+                if seen.len() == seen_before { spare_pages - 1 } else { MOST_PAGES_WITHOUT_NEWS.max(spare_pages + 1) };
             if page.next.is_none() {
                 return Ok(kept.into_iter().filter_map(|text| serde_json::from_str(&text).ok()));
-            } else if page.next == cursor || patience == 0 || seen.len() > MOST_INSTANCES || kept_bytes > MOST_BYTES {
+            } else if page.next == cursor || spare_pages == 0 || seen.len() > MOST_INSTANCES || kept_bytes > MOST_BYTES
+            {
                 return Err(Failure::Fatal(format!(
                     "the API's list does not end, after {} instances; check for a proxy that mangles its paging",
                     seen.len()
@@ -83,7 +85,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    async fn persist<T, F: Future<Output = Result<T, Failure>>>(&self, call: impl Fn() -> F) -> Result<T, Failure> {
+    async fn retry<T, F: Future<Output = Result<T, Failure>>>(&self, call: impl Fn() -> F) -> Result<T, Failure> {
         let Some((deadline, net)) = self.deadline else { return call().await };
         let (mut failures, mut earlier) = (0, None);
         loop {

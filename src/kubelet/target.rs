@@ -62,7 +62,7 @@ pub fn file(folder: &Path, context: &Context, target: Target, flags: KubeletFlag
 
 /// Whether this machine could be in a dual-stack cluster, and no setting says what its node IPs are.
 fn may_be_dual_stack(context: &Context) -> bool {
-    let has_both = |local: Interfaces| {
+    let has_both = |local: std::sync::Arc<Interfaces>| {
         let families = [Family::V4, Family::V6];
         let links = || families.iter().filter_map(|family| local.default_link(*family));
         families.iter().all(|family| links().any(|link| link.usable_ips().any(|ip| Family::of(ip) == *family)))

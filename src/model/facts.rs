@@ -65,8 +65,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Known<T> {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum InstanceState {
     Running,
     Stopped,
@@ -75,11 +76,7 @@ pub enum InstanceState {
 
 impl InstanceState {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Stopped => "stopped",
-            Self::Other => "other",
-        }
+        self.into()
     }
 }
 
@@ -118,7 +115,17 @@ pub struct Nic {
 
 /// Declares the fields once, with the name that each has in files.
 macro_rules! facts {
-    ($($(#[$doc:meta])* $field:ident as $key:literal: $kind:ty,)*) => {
+    ($($(#[$doc:meta])* $field:ident as $key:literal ($fact:ident): $kind:ty,)*) => {
+        /// Names a field of [`Facts`], or the node IPs, as the key of its source in an identity.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+        #[serde(rename_all = "camelCase")]
+        #[strum(serialize_all = "camelCase")]
+        pub enum Fact {
+            InstanceId,
+            NodeIps,
+            $($fact,)*
+        }
+
         /// Part of the state and capture formats: a field may be added, but not renamed or retyped.
         #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
@@ -133,12 +140,12 @@ macro_rules! facts {
         }
 
         impl Facts {
-            /// Copies each field that only `other` knows, the id aside, and returns their names.
-            pub fn fill_from(&mut self, other: &Facts) -> Vec<&'static str> {
+            /// Copies each field that only `other` knows, the id aside, and returns those.
+            pub fn fill_from(&mut self, other: &Facts) -> Vec<Fact> {
                 let mut filled = Vec::new();
                 $(if self.$field.is_unknown() && !other.$field.is_unknown() {
                     self.$field = other.$field.clone();
-                    filled.push($key);
+                    filled.push(Fact::$fact);
                 })*
                 filled
             }
@@ -152,28 +159,28 @@ macro_rules! facts {
 }
 
 facts! {
-    name as "name": String,
-    hostname as "hostname": String,
-    region as "region": String,
-    zone as "zone": String,
-    instance_type as "instanceType": String,
-    project_id as "projectId": String,
-    host_id as "hostId": String,
-    state as "state": InstanceState,
-    resources as "resources": Resources,
+    name as "name" (Name): String,
+    hostname as "hostname" (Hostname): String,
+    region as "region" (Region): String,
+    zone as "zone" (Zone): String,
+    instance_type as "instanceType" (InstanceType): String,
+    project_id as "projectId" (ProjectId): String,
+    host_id as "hostId" (HostId): String,
+    state as "state" (State): InstanceState,
+    resources as "resources" (Resources): Resources,
     /// Addresses that the cloud gave to the instance's own NICs, the primary NIC's first.
-    fixed_ips as "addresses": Vec<IpAddr>,
+    fixed_ips as "addresses" (Addresses): Vec<IpAddr>,
     /// Addresses that lead to the instance from outside.
-    external_ips as "externalAddresses": Vec<IpAddr>,
+    external_ips as "externalAddresses" (ExternalAddresses): Vec<IpAddr>,
     /// The Node's address of type `Hostname`.
-    hostname_address as "hostnameAddress": String,
-    macs as "macs": Vec<Mac>,
+    hostname_address as "hostnameAddress" (HostnameAddress): String,
+    macs as "macs" (Macs): Vec<Mac>,
     /// Each NIC with its network's name. Only an API knows these.
-    nics as "interfaces": Vec<Nic>,
+    nics as "interfaces" (Interfaces): Vec<Nic>,
     /// The wanted keys of the instance's metadata. The others may be secret.
-    metadata as "metadata": BTreeMap<String, String>,
+    metadata as "metadata" (Metadata): BTreeMap<String, String>,
     /// The wanted tags. One that has no value of its own has the value `true`.
-    tags as "tags": BTreeMap<String, String>,
+    tags as "tags" (Tags): BTreeMap<String, String>,
 }
 
 impl Facts {

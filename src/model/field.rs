@@ -1,8 +1,9 @@
 //! The single values that `get` prints and `require` demands.
 
-use std::fmt;
+use super::Fact;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Field {
     Cloud,
     InstanceId,
@@ -39,22 +40,7 @@ impl Field {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Cloud => "cloud",
-            Self::InstanceId => "instance-id",
-            Self::ProviderId => "provider-id",
-            Self::Name => "name",
-            Self::Hostname => "hostname",
-            Self::NodeName => "node-name",
-            Self::Region => "region",
-            Self::Zone => "zone",
-            Self::InstanceType => "instance-type",
-            Self::HostId => "host-id",
-            Self::ProjectId => "project-id",
-            Self::NodeIp => "node-ip",
-            Self::InternalIp => "internal-ip",
-            Self::ExternalIp => "external-ip",
-        }
+        self.into()
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
@@ -62,31 +48,25 @@ impl Field {
     }
 
     /// The key in `Identity::sources` that tells where the value came from.
-    pub fn source_key(self) -> Option<&'static str> {
+    pub fn source_key(self) -> Option<Fact> {
         Some(match self {
             Self::Cloud => return None,
-            Self::InstanceId | Self::ProviderId => "instanceId",
-            Self::Name | Self::NodeName => "name",
-            Self::Hostname => "hostname",
-            Self::Region => "region",
-            Self::Zone => "zone",
-            Self::InstanceType => "instanceType",
-            Self::HostId => "hostId",
-            Self::ProjectId => "projectId",
-            Self::NodeIp => "nodeIps",
-            Self::InternalIp => "addresses",
-            Self::ExternalIp => "externalAddresses",
+            Self::InstanceId | Self::ProviderId => Fact::InstanceId,
+            Self::Name | Self::NodeName => Fact::Name,
+            Self::Hostname => Fact::Hostname,
+            Self::Region => Fact::Region,
+            Self::Zone => Fact::Zone,
+            Self::InstanceType => Fact::InstanceType,
+            Self::HostId => Fact::HostId,
+            Self::ProjectId => Fact::ProjectId,
+            Self::NodeIp => Fact::NodeIps,
+            Self::InternalIp => Fact::Addresses,
+            Self::ExternalIp => Fact::ExternalAddresses,
         })
     }
 
     /// Whether a setting of the same name can supply the value.
     pub fn has_override(self) -> bool {
         matches!(self, Self::InstanceId | Self::Region | Self::Zone | Self::InstanceType)
-    }
-}
-
-impl fmt::Display for Field {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde::Serialize;
 
 use super::text::join;
-use super::{AddressType, Field, InstanceState, Nic, NodeAddress, Resources, SourceName};
+use super::{AddressType, Fact, Field, InstanceState, Nic, NodeAddress, Resources, SourceName, Warning};
 
 /// How far each label may be acted on, where a Node already has one.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -18,34 +18,23 @@ pub struct LabelCertainty {
 }
 
 /// Serialises as `show -o json` and `identity.json`.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
     pub schema_version: u32,
     pub cloud: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_type: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub project_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub host_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<InstanceState>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<NodeAddress>,
@@ -56,16 +45,13 @@ pub struct Identity {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
-    pub sources: BTreeMap<&'static str, SourceName>,
-    pub warnings: Vec<String>,
+    pub sources: BTreeMap<Fact, SourceName>,
+    pub warnings: Vec<Warning>,
     #[serde(skip)]
     pub label_certainty: LabelCertainty,
 }
 
 impl Identity {
-    /// How the warnings about these two begin.
-    pub const NO_NODE_IP: &str = "there is no node IP";
-    pub const NO_PROVIDER_ID: &str = "there is no provider ID";
     /// One raw value. Lists are joined with commas.
     pub fn get(&self, field: Field) -> Option<String> {
         let list = |joined: String| Some(joined).filter(|joined| !joined.is_empty());
@@ -89,6 +75,6 @@ impl Identity {
     }
 
     pub fn source_of(&self, field: Field) -> Option<SourceName> {
-        self.sources.get(field.source_key()?).copied()
+        self.sources.get(&field.source_key()?).copied()
     }
 }

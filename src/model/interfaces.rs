@@ -47,10 +47,10 @@ pub struct LocalAddress {
     /// Added under a label such as `eth0:1`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub alias: bool,
-    /// An IPv6 address that has a lifetime, as from DHCP or a router's advertisement.
+    /// It has a lifetime, as from DHCP or a router's advertisement.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dynamic: bool,
-    /// An IPv6 address that is temporary, tentative or deprecated.
+    /// Temporary, tentative or deprecated.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unstable: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Field, Known, LabelCertainty, NodeOptions, Resolved, text::excerpt};
+use super::{Fact, Field, Known, LabelCertainty, NodeOptions, Resolved, Warning};
 
 pub const CLOUD: &str = "nodemeta/cloud";
 pub const HOST_ID: &str = "nodemeta/host-id";
@@ -94,16 +94,16 @@ struct Wanted<'a> {
 
 fn wanted<'a>(resolved: &Resolved, cloud: &str, options: &'a NodeOptions) -> Vec<Wanted<'a>> {
     let facts = &resolved.facts;
-    let is_snapshot = |field: &str| resolved.sources.get(field).is_some_and(|source| source.is_snapshot());
+    let is_snapshot = |fact: Fact| resolved.sources.get(&fact).is_some_and(|source| source.is_snapshot());
     let fixed = |key, value: &str| Wanted { key, value: Known::Value(value.to_owned()), from_snapshot: false };
     let fact =
         |key, value: &Known<String>, field| Wanted { key, value: value.clone(), from_snapshot: is_snapshot(field) };
 
     let mut all = vec![fixed(CLOUD, cloud)];
     for (key, beta_key, value, field) in [
-        (REGION, BETA_REGION, &facts.region, "region"),
-        (ZONE, BETA_ZONE, &facts.zone, "zone"),
-        (INSTANCE_TYPE, BETA_INSTANCE_TYPE, &facts.instance_type, "instanceType"),
+        (REGION, BETA_REGION, &facts.region, Fact::Region),
+        (ZONE, BETA_ZONE, &facts.zone, Fact::Zone),
+        (INSTANCE_TYPE, BETA_INSTANCE_TYPE, &facts.instance_type, Fact::InstanceType),
     ] {
         all.push(fact(key, value, field));
         if options.beta_labels && !options.skip_labels.iter().any(|skipped| skipped == key) {
@@ -111,14 +111,14 @@ fn wanted<'a>(resolved: &Resolved, cloud: &str, options: &'a NodeOptions) -> Vec
         }
     }
     if options.host_label {
-        all.push(fact(HOST_ID, &facts.host_id, "hostId"));
+        all.push(fact(HOST_ID, &facts.host_id, Fact::HostId));
     }
     for tag_label in &options.tag_labels {
         let in_metadata = facts.metadata.value().is_some_and(|metadata| metadata.contains_key(&tag_label.tag));
-        let field = if in_metadata || facts.tags.is_unknown() { "metadata" } else { "tags" };
+        let field = if in_metadata || facts.tags.is_unknown() { Fact::Metadata } else { Fact::Tags };
         let value = match facts.tag(&tag_label.tag) {
             Some(value) => Known::Value(value.clone()),
-            None if resolved.outage || !resolved.sources.contains_key(field) => Known::Unknown,
+            None if resolved.outage || !resolved.sources.contains_key(&field) => Known::Unknown,
             None => Known::Nothing,
         };
         all.push(fact(&tag_label.label, &value, field));
@@ -132,37 +132,34 @@ pub(super) fn build(
     resolved: &Resolved,
     cloud: &str,
     options: &NodeOptions,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> (BTreeMap<String, String>, LabelCertainty) {
-    let (mut labels, mut standing) = (BTreeMap::new(), LabelCertainty::default());
+    let (mut labels, mut certainty) = (BTreeMap::new(), LabelCertainty::default());
     for Wanted { key, value, from_snapshot } in wanted(resolved, cloud, options) {
         if options.skip_labels.iter().any(|skipped| skipped == key) {
             continue;
         }
-        if let Some(why) = key_refusal(key) {
-            warnings.push(format!("the label {} is left out: {why}", excerpt(key)));
+        if let Some(reason) = key_refusal(key) {
+            warnings.push(Warning::BadLabelKey { key: key.to_owned(), reason });
             continue;
         }
         let Known::Value(raw) = value else {
             if value.is_unknown() || from_snapshot {
-                standing.undecided.insert(key.to_owned());
+                certainty.undecided.insert(key.to_owned());
             }
             continue;
         };
         let cleaned = clean_value(&raw);
         if cleaned.is_empty() && !raw.is_empty() {
-            warnings.push(format!(
-                "the label {key} is left out: \"{}\" has no character that a label may hold",
-                excerpt(&raw)
-            ));
+            warnings.push(Warning::EmptyLabel { key: key.to_owned(), raw });
             continue;
         }
         labels.insert(key.to_owned(), cleaned);
-        standing.fill_only.remove(key);
-        standing.fill_only.extend(from_snapshot.then(|| key.to_owned()));
+        certainty.fill_only.remove(key);
+        certainty.fill_only.extend(from_snapshot.then(|| key.to_owned()));
     }
-    standing.undecided.retain(|key| !labels.contains_key(key));
-    (labels, standing)
+    certainty.undecided.retain(|key| !labels.contains_key(key));
+    (labels, certainty)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Plain data and pure rules. Nothing here reads, waits or names a cloud.
 
 mod addresses;
+mod assess;
 mod facts;
 mod field;
 mod id;
@@ -14,9 +15,11 @@ mod provider_id;
 mod report;
 mod resolve;
 pub mod text;
+mod warning;
 
 pub use addresses::{AddressRules, AddressType, NodeAddress};
-pub use facts::{Facts, InstanceState, Known, Nic, Resources};
+pub use assess::{ApiNeed, Assessment, Criteria, assess};
+pub use facts::{Fact, Facts, InstanceState, Known, Nic, Resources};
 pub use field::Field;
 pub use id::{parse_uuid, same_uuid};
 pub use identity::{Identity, LabelCertainty};
@@ -26,3 +29,4 @@ pub use project::project;
 pub use provider_id::ProviderIdFormat;
 pub use report::{Answer, Failure, Report, SourceName, Trust};
 pub use resolve::{Conflict, Resolved, resolve};
+pub use warning::Warning;

@@ -1,4 +1,4 @@
-//! What shapes the result: the operator's choices, and each cloud's habits.
+//! What shapes the result: the operator's choices, and each cloud's conventions.
 
 use std::fmt;
 use std::net::IpAddr;

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use super::node_ip::Chooser;
 use super::{
-    AddressType, Conventions, Field, Identity, Interfaces, Nic, NodeOptions, ProviderIdFormat, Resolved, SourceName,
-    addresses, labels,
+    AddressType, Conventions, Fact, Field, Identity, Interfaces, Nic, NodeOptions, ProviderIdFormat, Resolved,
+    SourceName, Warning, addresses, labels,
 };
 
 const SCHEMA_VERSION: u32 = 1;
@@ -22,10 +22,10 @@ pub fn project(
     let mut resolved = resolved.clone();
     if conventions.region_is_zone
         && resolved.facts.region.is_unknown()
-        && let Some(source) = resolved.sources.get("zone").copied()
+        && let Some(source) = resolved.sources.get(&Fact::Zone).copied()
     {
         resolved.facts.region = resolved.facts.zone.clone();
-        resolved.sources.insert("region", source);
+        resolved.sources.insert(Fact::Region, source);
     }
     let mut warnings = std::mem::take(&mut resolved.warnings);
     let (facts, rules) = (&resolved.facts, &conventions.addresses);
@@ -35,14 +35,14 @@ pub fn project(
     let provider_id = resolved
         .id_is_sure
         .then(|| format.fill(facts))
-        .and_then(|made| or_warn(made, Identity::NO_PROVIDER_ID, &mut warnings));
+        .and_then(|made| or_warn(made, Warning::NoProviderId, &mut warnings));
 
     if rules.name_networks() && facts.nics.is_unknown() {
-        warnings.push("the cloud config's network names were not applied: only the cloud's API knows them".into());
+        warnings.push(Warning::NetworkNamesIgnored);
     }
     let named = addresses::named_by_cloud(facts, local);
     let chosen = local.map(|local| Chooser { facts, named: &named, local, rules, options }.choose(current_node_ips));
-    let node_ips = chosen.and_then(|chosen| or_warn(chosen, Identity::NO_NODE_IP, &mut warnings)).unwrap_or_default();
+    let node_ips = chosen.and_then(|chosen| or_warn(chosen, Warning::NoNodeIp, &mut warnings)).unwrap_or_default();
     let (labels, label_certainty) = labels::build(&resolved, conventions.cloud, options, &mut warnings);
 
     let by_mac = || facts.macs.items().iter().map(|mac| Nic { mac: Some(*mac), ..Nic::default() }).collect();
@@ -80,29 +80,29 @@ pub fn project(
     identity
 }
 
-fn or_warn<T>(result: Result<T, String>, consequence: &str, warnings: &mut Vec<String>) -> Option<T> {
-    result.map_err(|why| warnings.push(format!("{consequence}: {why}"))).ok()
+fn or_warn<T>(result: Result<T, String>, warning: fn(String) -> Warning, warnings: &mut Vec<Warning>) -> Option<T> {
+    result.map_err(|why| warnings.push(warning(why))).ok()
 }
 
 /// The source of each value that the identity shows.
-fn sources_of_values(identity: &Identity, resolved: &Resolved) -> BTreeMap<&'static str, SourceName> {
-    let won = |key: &str| resolved.sources.get(key).copied();
+fn sources_of_values(identity: &Identity, resolved: &Resolved) -> BTreeMap<Fact, SourceName> {
+    let source_of = |fact: Fact| resolved.sources.get(&fact).copied();
     let simple = Field::ALL
         .into_iter()
         .filter(|field| identity.get(*field).is_some())
         .filter_map(Field::source_key)
-        .map(|key| (key, won(key)));
+        .map(|key| (key, source_of(key)));
     let has = |kind| identity.addresses.iter().any(|address| address.kind == kind);
-    let own_addresses = won("addresses").filter(|_| !resolved.facts.fixed_ips.items().is_empty());
+    let own_addresses = source_of(Fact::Addresses).filter(|_| !resolved.facts.fixed_ips.items().is_empty());
     let others = [
-        ("state", identity.state.is_some(), won("state")),
-        ("resources", identity.resources.is_some(), won("resources")),
-        ("nodeIps", !identity.node_ips.is_empty(), Some(SourceName::Host)),
-        ("addresses", has(AddressType::InternalIp), own_addresses.or(Some(SourceName::Host))),
-        ("externalAddresses", has(AddressType::ExternalIp), won("externalAddresses").or(own_addresses)),
-        ("hostnameAddress", has(AddressType::Hostname), won("hostnameAddress")),
-        ("interfaces", !identity.interfaces.is_empty(), won("interfaces").or(won("macs"))),
-        ("tags", !identity.tags.is_empty(), won("metadata").or(won("tags"))),
+        (Fact::State, identity.state.is_some(), source_of(Fact::State)),
+        (Fact::Resources, identity.resources.is_some(), source_of(Fact::Resources)),
+        (Fact::NodeIps, !identity.node_ips.is_empty(), Some(SourceName::Host)),
+        (Fact::Addresses, has(AddressType::InternalIp), own_addresses.or(Some(SourceName::Host))),
+        (Fact::ExternalAddresses, has(AddressType::ExternalIp), source_of(Fact::ExternalAddresses).or(own_addresses)),
+        (Fact::HostnameAddress, has(AddressType::Hostname), source_of(Fact::HostnameAddress)),
+        (Fact::Interfaces, !identity.interfaces.is_empty(), source_of(Fact::Interfaces).or(source_of(Fact::Macs))),
+        (Fact::Tags, !identity.tags.is_empty(), source_of(Fact::Metadata).or(source_of(Fact::Tags))),
     ];
     let others = others.into_iter().filter(|(_, shown, _)| *shown).map(|(key, _, source)| (key, source));
     simple.chain(others).filter_map(|(key, source)| Some((key, source?))).collect()

@@ -1,14 +1,15 @@
 //! The sources, and how asking one can turn out.
 
-use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::Facts;
 
 /// In order of rank: the first that knows a field wins it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum SourceName {
     Override,
     Api,
@@ -23,17 +24,7 @@ pub enum SourceName {
 
 impl SourceName {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Override => "override",
-            Self::Api => "api",
-            Self::MetadataService => "metadata-service",
-            Self::State => "state",
-            Self::ConfigDrive => "config-drive",
-            Self::InstanceIdFile => "instance-id-file",
-            Self::CloudInit => "cloud-init",
-            Self::Dmi => "dmi",
-            Self::Host => "host",
-        }
+        self.into()
     }
 
     pub fn is_live(self) -> bool {
@@ -43,18 +34,6 @@ impl SourceName {
     /// Written once, so it may have missed a resize or a migration.
     pub fn is_snapshot(self) -> bool {
         matches!(self, Self::ConfigDrive | Self::InstanceIdFile | Self::CloudInit)
-    }
-}
-
-impl fmt::Display for SourceName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl Serialize for SourceName {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }
 
@@ -106,15 +85,15 @@ impl Failure {
     }
 }
 
-/// What an answer needs before it is believed to be about this machine.
+/// What an answer needs before it counts as being about this machine.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Trust {
     /// Nothing: it belongs to this boot.
     #[default]
     Direct,
-    /// Another source's word, since it survives cloning.
+    /// Another source's confirmation, since it survives cloning.
     MaybeStale,
-    /// Another source's word or a local address, since a guest behind NAT can hear its outer VM's metadata.
+    /// Another source's confirmation or a local address, since a guest behind NAT can reach its outer VM's metadata.
     Unverified,
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Answer, Facts, Interfaces, Report, SourceName, Trust, same_uuid};
+use super::{Answer, Fact, Facts, Interfaces, Report, SourceName, Trust, Warning, same_uuid};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Resolved {
     pub facts: Facts,
     /// Which source won each field.
-    pub sources: BTreeMap<&'static str, SourceName>,
+    pub sources: BTreeMap<Fact, SourceName>,
     /// The sources that describe this instance.
     pub accepted: Vec<SourceName>,
     /// Whether the id is sure enough to go into a provider ID.
@@ -17,7 +17,7 @@ pub struct Resolved {
     pub described: bool,
     /// Whether a live source failed, so that a missing value may only be out of reach.
     pub outage: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -32,12 +32,12 @@ pub struct Conflict {
 }
 
 #[derive(Clone, Copy)]
-struct Claim<'a> {
+struct SourceAnswer<'a> {
     source: SourceName,
     answer: &'a Answer,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> SourceAnswer<'a> {
     fn id(self) -> Option<&'a str> {
         self.answer.facts.instance_id.as_deref()
     }
@@ -57,24 +57,26 @@ pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfa
     });
     let mut resolved = Resolved::default();
     for report in &reports {
-        if let Some(fault) = report.error() {
+        if let Some(error) = report.error() {
             resolved.outage |= report.source.is_live();
-            resolved.warnings.push(format!("{}: {fault}", report.source));
+            resolved.warnings.push(Warning::SourceFailed(report.source, error.clone()));
         }
     }
-    let mut claims: Vec<Claim> =
-        reports.iter().filter_map(|report| Some(Claim { source: report.source, answer: report.answer()? })).collect();
-    refuse_overheard(&mut claims, local, &mut resolved.warnings);
-    resolved.id_is_sure = keep_one_instance(&mut claims, &mut resolved.warnings)?;
+    let mut answers: Vec<SourceAnswer> = reports
+        .iter()
+        .filter_map(|report| Some(SourceAnswer { source: report.source, answer: report.answer()? }))
+        .collect();
+    refuse_unverified(&mut answers, local, &mut resolved.warnings);
+    resolved.id_is_sure = keep_one_instance(&mut answers, &mut resolved.warnings)?;
 
     // The firmware may hold the id in another byte order, so any other spelling comes first.
-    if let Some(claim) = claims.iter().find(|claim| claim.id().is_some() && claim.source != SourceName::State) {
+    if let Some(each) = answers.iter().find(|each| each.id().is_some() && each.source != SourceName::State) {
         let remembered =
-            claims.iter().find(|other| other.source == SourceName::State && claim.source == SourceName::Dmi);
-        resolved.facts.instance_id = remembered.unwrap_or(claim).id().map(str::to_owned);
-        resolved.sources.insert("instanceId", claim.source);
+            answers.iter().find(|other| other.source == SourceName::State && each.source == SourceName::Dmi);
+        resolved.facts.instance_id = remembered.unwrap_or(each).id().map(str::to_owned);
+        resolved.sources.insert(Fact::InstanceId, each.source);
     }
-    for Claim { source, answer } in claims {
+    for SourceAnswer { source, answer } in answers {
         resolved.accepted.push(source);
         resolved.described |=
             answer.facts.describe_instance() && !matches!(source, SourceName::Override | SourceName::Host);
@@ -85,68 +87,55 @@ pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfa
     Ok(resolved)
 }
 
-fn refuse_overheard(claims: &mut Vec<Claim>, local: &Interfaces, warnings: &mut Vec<String>) {
-    // cloud-init asked the same service, so its word adds nothing.
+fn refuse_unverified(answers: &mut Vec<SourceAnswer>, local: &Interfaces, warnings: &mut Vec<Warning>) {
+    // cloud-init asked the same service, so it confirms nothing.
     let attached = [SourceName::Dmi, SourceName::ConfigDrive, SourceName::Override];
-    let witnesses: Vec<&str> = claims.iter().filter(|c| attached.contains(&c.source)).filter_map(|c| c.id()).collect();
-    claims.retain(|claim| {
-        let Answer { facts, trust, incomplete } = claim.answer;
-        let confirmed = claim.id().is_some_and(|id| witnesses.iter().any(|witness| same_uuid(witness, id)));
+    let local_ids: Vec<&str> = answers.iter().filter(|c| attached.contains(&c.source)).filter_map(|c| c.id()).collect();
+    answers.retain(|each| {
+        let Answer { facts, trust, incomplete } = each.answer;
+        let confirmed = each.id().is_some_and(|id| local_ids.iter().any(|local_id| same_uuid(local_id, id)));
         let nothing_to_check =
             incomplete.is_none() && facts.fixed_ips.items().is_empty() && facts.macs.items().is_empty();
         let accepted = *trust != Trust::Unverified || confirmed || nothing_to_check || local.belong_to(facts);
         if !accepted {
-            warnings.push(format!(
-                "{} was refused: it describes instance {}, which has none of this machine's addresses or MACs; \
-                 if that is this machine, set metadata-url",
-                claim.source,
-                claim.id().unwrap_or("without an id"),
-            ));
+            warnings.push(Warning::NotThisMachine { from: each.source, id: facts.instance_id.clone() });
         }
         accepted
     });
 }
 
 /// Drops what is about another instance, and tells whether the remaining id is sure.
-fn keep_one_instance(claims: &mut Vec<Claim>, warnings: &mut Vec<String>) -> Result<bool, Conflict> {
-    let current: Vec<(SourceName, &str)> = claims
+fn keep_one_instance(answers: &mut Vec<SourceAnswer>, warnings: &mut Vec<Warning>) -> Result<bool, Conflict> {
+    let current: Vec<(SourceName, &str)> = answers
         .iter()
-        .filter(|claim| claim.answer.trust != Trust::MaybeStale)
-        .filter_map(|claim| Some((claim.source, claim.id()?)))
+        .filter(|each| each.answer.trust != Trust::MaybeStale)
+        .filter_map(|each| Some((each.source, each.id()?)))
         .collect();
     let said_by = |source| current.iter().copied().find(|(name, _)| *name == source);
     let firmware = said_by(SourceName::Dmi);
-    let Some((judge, id)) = said_by(SourceName::Override).or(firmware).or(current.first().copied()) else {
-        claims.retain(|claim| claim.source != SourceName::State);
-        if let Some(claim) = claims.iter().find(|claim| claim.id().is_some()) {
-            warnings.push(format!(
-                "only {}'s files from an earlier boot give the instance id, and a clone would inherit them; \
-                 there is no provider ID until another source confirms it",
-                claim.source
-            ));
+    let Some((authority, id)) = said_by(SourceName::Override).or(firmware).or(current.first().copied()) else {
+        answers.retain(|each| each.source != SourceName::State);
+        if let Some(each) = answers.iter().find(|each| each.id().is_some()) {
+            warnings.push(Warning::UnconfirmedId(each.source));
         }
         return Ok(false);
     };
-    if !matches!(judge, SourceName::Override | SourceName::Dmi)
+    if !matches!(authority, SourceName::Override | SourceName::Dmi)
         && let Some((other, other_id)) = current.iter().find(|(_, other_id)| !same_uuid(id, other_id))
     {
-        return Err(Conflict { first: (judge, id.into()), second: (*other, (*other_id).into()) });
+        return Err(Conflict { first: (authority, id.into()), second: (*other, (*other_id).into()) });
     }
-    claims.retain(|claim| {
-        let foreign = claim.names_other_than(id);
+    answers.retain(|each| {
+        let foreign = each.names_other_than(id);
         if foreign {
-            let other_id = claim.id().unwrap_or_default();
-            warnings
-                .push(format!("{} was dropped: it describes instance {other_id}, but {judge} says {id}", claim.source));
+            let (other_id, own_id) = (each.id().unwrap_or_default().to_owned(), id.to_owned());
+            warnings.push(Warning::OtherInstance { from: each.source, id: other_id, authority, own_id });
         }
         !foreign
     });
     let contradicted = firmware.is_some_and(|(_, firmware_id)| !same_uuid(firmware_id, id));
     if contradicted {
-        warnings.push(
-            "there is no provider ID while the instance-id setting contradicts the firmware; correct or remove it"
-                .into(),
-        );
+        warnings.push(Warning::IdContradictsFirmware);
     }
     Ok(!contradicted)
 }

@@ -8,7 +8,7 @@ pub fn is_unprintable(c: char) -> bool {
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// `text` on one line, with each hazard spelled as an escape such as `\n`.
+/// `text` on one line, with each such character spelled as an escape such as `\n`.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
         return text.into();
@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn hazards_are_spelled_out() {
+    fn unprintable_characters_are_spelled_out() {
         assert_eq!(printable("华东 1"), "华东 1");
         assert_eq!(printable("a\nb\u{1b}[2J\u{9b}\u{202e}"), r"a\nb\u{1b}[2J\u{9b}\u{202e}");
     }

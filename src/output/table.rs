@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::style::{Style, Tone};
 use crate::model::text::{join, printable};
-use crate::model::{AddressType, Field, Identity, Resources, SourceName};
+use crate::model::{AddressType, Fact, Field, Identity, Resources, SourceName};
 
 #[derive(Default)]
 pub struct Table(Vec<Vec<(Tone, String)>>);
@@ -50,11 +50,11 @@ pub fn identity(identity: &Identity, style: Style) -> String {
     for field in Field::ALL {
         row(field.name(), identity.get(field), identity.source_of(field));
     }
-    let source = |key| identity.sources.get(key).copied();
+    let source = |fact| identity.sources.get(&fact).copied();
     let hostname = identity.addresses.iter().find(|address| address.kind == AddressType::Hostname);
-    row("hostname-address", hostname.map(|address| address.address.clone()), source("hostnameAddress"));
-    row("state", identity.state.map(|state| state.name().to_owned()), source("state"));
-    row("resources", identity.resources.as_ref().and_then(resources), source("resources"));
+    row("hostname-address", hostname.map(|address| address.address.clone()), source(Fact::HostnameAddress));
+    row("state", identity.state.map(|state| state.name().to_owned()), source(Fact::State));
+    row("resources", identity.resources.as_ref().and_then(resources), source(Fact::Resources));
 
     let mut labels = Table::with_header(&["LABEL", "VALUE"]);
     identity.labels.iter().for_each(|(key, value)| labels.row([(Tone::Plain, key), (Tone::Plain, value)]));

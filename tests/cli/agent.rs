@@ -221,3 +221,15 @@ fn a_dry_run_writes_no_file() {
     agent.stop().success();
     assert!(files_in(&node.path("")).is_empty());
 }
+
+#[test]
+fn a_cloud_config_in_a_pipe_lasts_through_refreshes_and_reloads() {
+    let (root, service) = (Root::openstack(SERVER1), Mock::start(nova_metadata("server1")));
+    let piped = ["bash", "-c", "exec \"$@\" --cloud-config <(printf '[Global]\\nregion = piped\\n')", "bash"];
+    let node = Nodemeta::loopback(&root, &service.url()).under(&piped);
+    let mut agent = node.spawn(&["run", "--refresh", "200ms"]);
+    wait_for_flag(&agent, &node, "region=piped");
+    agent.signal(Signal::Hup);
+    wait_for_refreshes(&agent, &service, 3);
+    assert!(node.output_file("kubelet.env").contains("region=piped"));
+}

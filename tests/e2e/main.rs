@@ -11,5 +11,6 @@ mod openstack_api;
 mod real_nova;
 mod router;
 mod seal;
+mod slow_disks;
 mod system_calls;
 mod tls_front;

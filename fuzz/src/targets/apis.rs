@@ -2,7 +2,7 @@
 
 use nodemeta::cloud::{self, CloudContext};
 use nodemeta::config::CloudConfig;
-use nodemeta::inventory::Instances;
+use nodemeta::inventory::Inventory;
 use testkit::{CloudStack, MockCloud, OpenStackApi, Ovirt, QingCloud, Root, SERVER1, sample_bytes};
 
 use super::{Target, samples, tagged};
@@ -69,7 +69,7 @@ async fn ask(root: &Root, (cloud, id): (&str, &str), list: bool) {
     // The timeout is shorter than the first pause, so nothing is retried.
     let settings = [&format!("provider={cloud}"), "timeout=190ms", "label-from-tag=role,pool", "host-label=true"];
     let context = node::context(root.path(), &settings).unwrap();
-    let instances = Instances::connect(context, None).await.unwrap();
+    let instances = Inventory::connect(context, None).await.unwrap();
     if list {
         instances.list(None, true).await.iter().flatten().for_each(oracle::check);
     } else if let Ok(identity) = instances.get(id).await {

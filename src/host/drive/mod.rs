@@ -2,13 +2,12 @@
 
 mod device;
 mod image;
-mod thread;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 pub use image::read_image;
+use tokio::sync::Semaphore;
 
 use super::files::{failure, open_without_waiting};
 use super::recorder::Recordable;
@@ -38,7 +37,7 @@ impl Drive {
 }
 
 impl Host {
-    /// What `digest` keeps of the `wanted` files on the drive that is `given`, or else found by its label.
+    /// What `extract` keeps of the `wanted` files on the drive that is `given`, or else found by its label.
     pub async fn config_drive<T: Recordable>(
         &self,
         purpose: &str,
@@ -60,21 +59,14 @@ impl Host {
         given: Option<PathBuf>,
         wanted: Vec<String>,
     ) -> Result<(PathBuf, Drive), Failure> {
-        // A thread that hangs or has panicked stays for good, so there must be no second one.
-        if self.drive_is_busy.swap(true, Ordering::AcqRel) {
-            return Err(Failure::Fatal("an earlier read of the drive hung, or found it damaged".into()));
-        }
-        let (root, busy) = (self.root.clone(), self.drive_is_busy.clone());
-        let read = move || {
-            let result = given.map_or_else(|| find(&root, &wanted), |path| read_given(path, &wanted));
-            busy.store(false, Ordering::Release);
-            result
-        };
-        let result = thread::run(read).await.map_err(|error| {
-            self.drive_is_busy.store(false, Ordering::Release);
-            Failure::Fatal(format!("cannot start a thread: {error}"))
-        })?;
-        result.unwrap_or_else(|| Err(Failure::Fatal("the drive is damaged".into())))
+        // A device can hang for good, so a second read waits for the first and takes no further thread.
+        static TURN: Semaphore = Semaphore::const_new(1);
+        let (turn, root) = (TURN.acquire().await, self.root.clone());
+        let read = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            given.map_or_else(|| find(&root, &wanted), |path| read_given(path, &wanted))
+        });
+        read.await.unwrap_or_else(|_panic| Err(Failure::Fatal("the drive is damaged".into())))
     }
 }
 

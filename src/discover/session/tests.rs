@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::*;
 use crate::host::lock;
-use crate::model::{Facts, Known};
+use crate::model::{Facts, Known, Resolved};
 
 #[derive(Clone)]
 enum Act {
@@ -68,20 +68,13 @@ async fn run(need: ApiNeed, script: &[(SourceName, &[Act])]) -> Run {
         .collect();
     let sources: Vec<_> = scripted.iter().map(|source| source.clone() as Arc<dyn Source>).collect();
     let policy = Policy { timeout: Duration::from_secs(60), live_wait: Duration::from_secs(2), retries: true };
-    let judge = |reports: &[Report]| Standing {
-        enough: reports.iter().any(|report| report.answer().is_some()),
-        api: need,
-        instance: Some(("id".into(), true)),
-        ..Standing::default()
+    let assess = |reports: &[Report]| {
+        let described = reports.iter().any(|report| report.answer().is_some());
+        let resolved = Resolved { described, id_is_sure: true, ..Resolved::default() };
+        Some(Assessment { resolved, api: need, ..Assessment::default() })
     };
-    let reports = gather(
-        &sources,
-        Vec::new(),
-        &policy,
-        Round { number: 0, is_refresh: false, addresses_changed: false, started },
-        judge,
-    )
-    .await;
+    let session = Session { policy, round: Round::default(), started, known: Vec::new() };
+    let reports = session.run(&sources, futures_util::stream::pending(), assess).await;
     let tenths = |time: &Duration| (time.as_secs_f64() * 10.0).round() / 10.0;
     Run {
         took: tenths(&started.elapsed()),

@@ -1,0 +1,73 @@
+//! Writing the agent's files on another thread, since a slow disk must not starve the watchdog.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use super::status::Status;
+use super::systemd;
+use crate::context::Context;
+use crate::discover::State;
+use crate::error::Error;
+use crate::host::FileLock;
+use crate::model::Identity;
+use crate::output::{ForeignLabels, write_files};
+
+/// All that goes into the files.
+pub(super) struct Content {
+    pub context: Context,
+    pub identity: Identity,
+    pub state: Option<State>,
+    /// `None` while the Node has not been read.
+    pub foreign_labels: Option<BTreeSet<String>>,
+}
+
+pub(super) struct Outcome {
+    pub files: Result<(), Error>,
+    pub state: Result<(), Error>,
+}
+
+/// Makes one write at a time.
+#[derive(Default)]
+pub(super) struct FileWriter(Arc<Mutex<Option<FileLock>>>);
+
+impl FileWriter {
+    /// Brings the files up to date with `status`, and records there how that went.
+    pub async fn write(&self, status: &RefCell<Status>) {
+        let mut lock = self.0.clone().lock_owned().await;
+        let Some(content) = status.borrow().file_content() else { return };
+        let written = tokio::task::spawn_blocking(move || {
+            if content.context.settings.dry_run || !owns_files(&mut lock, &content.context) {
+                return Outcome { files: Ok(()), state: Ok(()) };
+            }
+            content.write()
+        });
+        let outcome = written.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        status.borrow_mut().record_files(outcome);
+    }
+}
+
+impl Content {
+    fn write(&self) -> Outcome {
+        let Self { context, identity, state, foreign_labels } = self;
+        let withheld = foreign_labels.clone().unwrap_or_else(|| ForeignLabels::load(context, identity));
+        let written = write_files(context, identity, &withheld);
+        written.iter().flatten().for_each(|path| tracing::debug!("wrote {}", path.display()));
+        let labels_saved = foreign_labels.as_ref().map_or(Ok(()), |keys| ForeignLabels::save(context, identity, keys));
+        let state_saved = state.as_ref().map_or(Ok(()), |state| state.save(context));
+        Outcome { files: written.map(drop), state: state_saved.and(labels_saved) }
+    }
+}
+
+/// The kubelet starts from the unit's files, so an agent beside it, whose settings may differ, leaves them alone.
+fn owns_files(held: &mut Option<FileLock>, context: &Context) -> bool {
+    let path = context.output_dir().join("files.lock");
+    if systemd::is_supervising() {
+        held.take_if(|lock| lock.path != path);
+        held.get_or_insert_with(|| FileLock::new(path)).hold().ok();
+        return true;
+    }
+    !path.exists() || FileLock::new(path).hold() != Ok(false)
+}

@@ -1,0 +1,119 @@
+//! What is kept from one session to the next.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::session::Round;
+use super::sources::Sources;
+use super::state::State;
+use crate::config::ApiMode;
+use crate::context::Context;
+use crate::model::{Assessment, Conflict, Criteria, Failure, Identity, Interfaces, Report, SourceName, assess};
+
+pub(super) struct Memory {
+    /// Those of the latest session.
+    pub reports: Vec<Report>,
+    state: Result<State, Failure>,
+    /// Whether a live source has answered since this process started.
+    state_is_fresh: bool,
+    sessions: u64,
+    has_succeeded: bool,
+    node_ips: Vec<IpAddr>,
+    /// The last good reading. One that fails must not take the node IP away.
+    local: Arc<Interfaces>,
+    addresses_last_session: Vec<IpAddr>,
+}
+
+impl Memory {
+    pub fn load(context: &Context) -> Self {
+        Self {
+            reports: Vec::new(),
+            state: State::load(context),
+            state_is_fresh: false,
+            sessions: 0,
+            has_succeeded: false,
+            node_ips: Vec::new(),
+            local: Arc::default(),
+            addresses_last_session: Vec::new(),
+        }
+    }
+
+    /// Takes what a reload of the settings must not lose.
+    pub fn carry_over(&mut self, earlier: Self, same_node_ip_rules: bool) {
+        self.has_succeeded = earlier.has_succeeded;
+        if earlier.state_is_fresh {
+            (self.state, self.state_is_fresh) = (earlier.state, true);
+        }
+        if same_node_ip_rules {
+            self.node_ips = earlier.node_ips;
+        }
+    }
+
+    pub fn next_round(&mut self, sources: &Sources) -> Round {
+        self.read_interfaces(sources);
+        let addresses: Vec<IpAddr> = self.local.usable_ips().collect();
+        let addresses_changed = addresses != self.addresses_last_session;
+        let round = Round { number: self.sessions, is_refresh: self.has_succeeded, addresses_changed };
+        (self.sessions, self.addresses_last_session) = (self.sessions + 1, addresses);
+        round
+    }
+
+    /// The saved state, and the drive's answer: a drive does not change, and reading it would wake the device.
+    pub fn known_without_asking(&self, sources: &Sources) -> Vec<Report> {
+        let is_good_drive = |report: &&Report| report.source == SourceName::ConfigDrive && report.failure().is_none();
+        self.reports.iter().filter(is_good_drive).cloned().chain([self.state_report(sources)]).collect()
+    }
+
+    /// Against the interfaces as they are now, since the network may have come up a moment before an answer.
+    pub fn assess(&mut self, sources: &Sources, reports: &[Report]) -> Result<Assessment, Conflict> {
+        self.read_interfaces(sources);
+        let settings = &sources.context.settings;
+        let criteria = Criteria {
+            conventions: &sources.conventions,
+            options: &settings.node,
+            required: &settings.require,
+            always_ask_api: settings.api == ApiMode::Always && !settings.offline,
+            local: &self.local,
+            earlier_node_ips: &self.node_ips,
+            is_refresh: self.has_succeeded,
+            state_is_fresh: self.state_is_fresh,
+        };
+        assess(reports, criteria)
+    }
+
+    /// Keeps a session's reports, and makes its live answers the state.
+    pub fn store_reports(&mut self, sources: &Sources, mut reports: Vec<Report>) {
+        reports.sort_by_key(|report| report.source);
+        if let Ok(Assessment { resolved, .. }) = self.assess(sources, &reports)
+            && let Some(state) = State::after(&reports, &resolved, &sources.conventions)
+        {
+            (self.state, self.state_is_fresh) = (Ok(state), true);
+            // What the live answer has shown to be out of date must not come back from the old state.
+            if resolved.accepted.contains(&SourceName::State) {
+                let old = reports.iter_mut().filter(|report| report.source == SourceName::State);
+                old.for_each(|report| *report = self.state_report(sources));
+            }
+        }
+        self.reports = reports;
+    }
+
+    pub fn store_success(&mut self, identity: &Identity) {
+        (self.node_ips, self.has_succeeded) = (identity.node_ips.clone(), true);
+    }
+
+    /// The last live values, if this process has had any.
+    pub fn fresh_state(&self) -> Option<&State> {
+        self.state.as_ref().ok().filter(|_| self.state_is_fresh)
+    }
+
+    fn state_report(&self, sources: &Sources) -> Report {
+        let state = self.state.as_ref().map_err(Failure::clone);
+        Report::new(SourceName::State, state.and_then(|state| state.answer(&sources.conventions)))
+    }
+
+    fn read_interfaces(&mut self, sources: &Sources) {
+        if let Ok(local) = sources.context.host.interfaces() {
+            self.local = local;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What the sources' reports amount to: the identity, whether it is enough, and whether to ask the API.
+
+use std::net::IpAddr;
+
+use super::{
+    Conflict, Conventions, Facts, Failure, Field, Identity, Interfaces, NodeIpSource, NodeOptions, Report, Resolved,
+    SourceName, Warning, labels, project, resolve,
+};
+
+/// All that counts beside the reports.
+#[derive(Clone, Copy)]
+pub struct Criteria<'a> {
+    pub conventions: &'a Conventions,
+    pub options: &'a NodeOptions,
+    pub required: &'a [Field],
+    pub always_ask_api: bool,
+    pub local: &'a Interfaces,
+    /// They are kept while an interface holds them.
+    pub earlier_node_ips: &'a [IpAddr],
+    /// Whether an earlier discovery has succeeded.
+    pub is_refresh: bool,
+    /// Whether the saved state comes from a live answer to this process.
+    pub state_is_fresh: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ApiNeed {
+    #[default]
+    None,
+    /// Once the other sources have had their chance.
+    Fallback,
+    /// As soon as the id is sure.
+    Certain,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Assessment {
+    pub resolved: Resolved,
+    pub identity: Identity,
+    /// The required fields that have no value.
+    pub missing_fields: Vec<Field>,
+    /// At boot an interface may get its address late. Later, the agent notices when it does.
+    pub awaits_node_ip: bool,
+    pub api: ApiNeed,
+}
+
+impl Assessment {
+    /// Whether nothing is worth a retry or a long wait.
+    pub fn is_enough(&self) -> bool {
+        self.resolved.described && self.missing_fields.is_empty() && !self.awaits_node_ip
+    }
+}
+
+pub fn assess(reports: &[Report], criteria: Criteria) -> Result<Assessment, Conflict> {
+    let Criteria { conventions, options, required, local, .. } = criteria;
+    // cloud-init's copy is as old as this boot, so a live answer since then is newer.
+    let resolved = resolve(reports, conventions.cloud_init_is_fresh && !criteria.state_is_fresh, local)?;
+    let mut identity = project(&resolved, conventions, Some(local), options, criteria.earlier_node_ips);
+    identity.warnings.extend(unanswered(reports, &identity, criteria));
+    let missing_fields: Vec<Field> = required.iter().copied().filter(|field| identity.get(*field).is_none()).collect();
+    let wants_node_ip = options.node_ip_is_explicit() || required.contains(&Field::NodeIp);
+    Ok(Assessment {
+        awaits_node_ip: wants_node_ip && identity.node_ips.is_empty() && !criteria.is_refresh,
+        api: api_need(reports, &resolved, &missing_fields, criteria),
+        resolved,
+        identity,
+        missing_fields,
+    })
+}
+
+fn api_need(reports: &[Report], resolved: &Resolved, missing_fields: &[Field], criteria: Criteria) -> ApiNeed {
+    let Criteria { conventions, options, local, .. } = criteria;
+    let is_network = |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
+    if criteria.always_ask_api || conventions.addresses.name_networks() || options.node_ip_from.iter().any(is_network) {
+        return ApiNeed::Certain;
+    }
+    let is_current = |source: SourceName| {
+        resolved.accepted.contains(&source)
+            && !matches!(source, SourceName::State | SourceName::Host)
+            && !(criteria.is_refresh && source.is_snapshot())
+    };
+    let mut current = Facts::default();
+    for answer in reports.iter().filter(|report| is_current(report.source)).filter_map(Report::answer) {
+        current.fill_from(&answer.facts);
+    }
+    let is_complete = resolved.id_is_sure
+        && has_all_wanted(&current, options)
+        && missing_fields.iter().all(|field| *field == Field::NodeIp);
+    if is_complete { ApiNeed::None } else { ApiNeed::Fallback }
+}
+
+fn has_all_wanted(facts: &Facts, options: &NodeOptions) -> bool {
+    !(facts.zone.is_unknown()
+        || facts.instance_type.is_unknown()
+        || facts.fixed_ips.is_unknown()
+        || (options.host_label && facts.host_id.is_unknown())
+        || options.tag_labels.iter().any(|wanted| facts.tag(&wanted.tag).is_none()))
+}
+
+/// The warning about what was wanted but is not known.
+fn unanswered(reports: &[Report], identity: &Identity, criteria: Criteria) -> Option<Warning> {
+    let api = reports.iter().find(|report| report.source == SourceName::Api);
+    let api_absence: Option<Failure> = api.and_then(Report::failure).filter(|failure| failure.is_absent()).cloned();
+    // Many clouds have no regions.
+    let fields: Vec<Field> = labels::FIELDS
+        .into_iter()
+        .filter(|(field, keys)| *field != Field::Region && identity.label_certainty.undecided.contains(keys[0]))
+        .map(|(field, _)| field)
+        .collect();
+    if fields.is_empty() {
+        api_absence.filter(|_| criteria.always_ask_api).map(Warning::ApiNotAsked)
+    } else {
+        Some(Warning::UnknownFields { fields, api_absence })
+    }
+}

@@ -1,0 +1,60 @@
+use super::*;
+
+const V4: &str = "eth0 192.0.2.1";
+const V6: &str = "eth0 fe80::1";
+
+/// `named` are the addresses that the cloud names, and `earlier` the node IPs so far.
+fn chosen(local: &Interfaces, named: &str, earlier: &str, options: &NodeOptions) -> Vec<std::net::IpAddr> {
+    let facts = Facts { fixed_ips: Known::Value(ips(named)), ..Facts::default() };
+    project(&Resolved { facts, ..Resolved::default() }, &conventions(), Some(local), options, &ips(earlier)).node_ips
+}
+
+#[test]
+fn one_interface() {
+    for (addresses, route, named, expected) in [
+        ("192.0.2.10/24", V4, "", "192.0.2.10"),
+        ("192.0.2.10/24", V4, "192.0.2.99", "192.0.2.10"),
+        ("192.0.2.10/24 192.0.2.5/24", V4, "", "192.0.2.10"),
+        ("192.0.2.5/24 192.0.2.10/24", V4, "192.0.2.10", "192.0.2.10"),
+        ("192.0.2.5/32 192.0.2.10/24", V4, "", "192.0.2.10"),
+        ("198.51.100.5/24:alias 192.0.2.10/24", V4, "", "192.0.2.10"),
+        ("198.51.100.5/24 192.0.2.10/24", V4, "", "192.0.2.10"),
+        ("2001:db8::10/64 192.0.2.10/24", V4, "", "192.0.2.10"),
+        ("169.254.3.4/16 fe80::2/64", V4, "", ""),
+        ("2001:db8::5/64:temporary 2001:db8::10/64:leased", V6, "", "2001:db8::10"),
+        ("2001:db8::5/64 2001:db8::10/64", V6, "", ""),
+    ] {
+        let local = machine(&[&format!("eth0 {addresses}")], &[route]);
+        assert_eq!(chosen(&local, named, "", &NodeOptions::default()), ips(expected), "{addresses}, named: {named}");
+    }
+}
+
+fn two_interfaces(routes: &[&str]) -> Interfaces {
+    machine(&["eth0 192.0.2.10/24 2001:db8::10/64", "eth1 198.51.100.10/24"], routes)
+}
+
+#[test]
+fn the_default_route_decides_unless_a_setting_does() {
+    let from = |source| NodeOptions { node_ip_from: vec![source], ..NodeOptions::default() };
+    let families =
+        |families: &[Family]| NodeOptions { ip_family: IpFamily::Each(families.into()), ..Default::default() };
+    for (routes, options, expected) in [
+        (&[V4][..], NodeOptions::default(), "192.0.2.10"),
+        (&["eth1 198.51.100.1", V4], NodeOptions::default(), "198.51.100.10"),
+        (&[], NodeOptions::default(), ""),
+        (&[V4], from(NodeIpSource::Name("eth1".into())), "198.51.100.10"),
+        (&[], from(NodeIpSource::Cidr("198.51.100.0/24".parse().unwrap())), "198.51.100.10"),
+        (&[V4], from(NodeIpSource::Name("eth9".into())), ""),
+        (&[V4], families(&[Family::V6, Family::V4]), "2001:db8::10 192.0.2.10"),
+        (&["eth1 198.51.100.1"], families(&[Family::V4, Family::V6]), ""),
+    ] {
+        assert_eq!(chosen(&two_interfaces(routes), "", "", &options), ips(expected), "{routes:?} {options:?}");
+    }
+}
+
+#[test]
+fn an_earlier_node_ip_stays_while_it_is_held() {
+    for (earlier, expected) in [("198.51.100.10", "198.51.100.10"), ("198.51.100.99", "192.0.2.10")] {
+        assert_eq!(chosen(&two_interfaces(&[V4]), "", earlier, &NodeOptions::default()), ips(expected), "{earlier}");
+    }
+}
