@@ -5,11 +5,12 @@ mod query;
 
 pub use query::Query;
 use tokio::time::Instant;
+use wildmatch::WildMatch;
 
 use crate::cloud::{Api, Cloud, CloudContext, Provider};
 use crate::config::ConfigError;
 use crate::error::Error;
-use crate::model::text::{excerpt, join, matches_glob};
+use crate::model::text::{excerpt, join};
 use crate::model::{Facts, Failure, Identity, InstanceState, Interfaces, Known, Report, SourceName, project, resolve};
 
 #[derive(Debug, thiserror::Error)]
@@ -67,10 +68,10 @@ impl Inventory {
     /// Sorted by name. `pattern` may hold `*` and `?`.
     pub async fn list(&self, pattern: Option<&str>, all: bool) -> Result<Vec<Identity>, InventoryError> {
         let wanted_tags = self.context.settings.node.wanted_tags();
+        let glob = WildMatch::new(pattern.unwrap_or("*"));
         let keep = |facts: &mut Facts| {
             facts.keep_tags(&wanted_tags);
-            let name_fits =
-                pattern.is_none_or(|pattern| matches_glob(pattern, facts.name.value().map_or("", String::as_str)));
+            let name_fits = glob.matches(facts.name.value().map_or("", String::as_str));
             name_fits && (all || facts.state == Known::Value(InstanceState::Running))
         };
         let query = self.query();

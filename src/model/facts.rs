@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_with::skip_serializing_none;
 
 use super::Mac;
 
@@ -80,17 +81,17 @@ impl InstanceState {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resources {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub vcpus: Option<u64>,
-    #[serde(rename = "memoryMiB", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "memoryMiB")]
     pub memory_mib: Option<u64>,
-    #[serde(rename = "diskGB", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "diskGB")]
     pub disk_gb: Option<u64>,
-    #[serde(rename = "swapMiB", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "swapMiB")]
     pub swap_mib: Option<u64>,
-    #[serde(rename = "rxtxFactor", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "rxtxFactor")]
     pub rxtx_factor: Option<f64>,
 }
 
@@ -102,12 +103,11 @@ impl Resources {
 }
 
 /// A network interface as the cloud sees it.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Nic {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mac: Option<Mac>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<IpAddr>,

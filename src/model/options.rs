@@ -1,6 +1,5 @@
 //! What shapes the result: the operator's choices, and each cloud's conventions.
 
-use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -23,21 +22,17 @@ pub struct Conventions {
     pub addresses: AddressRules,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 pub enum Family {
+    #[strum(to_string = "ipv4")]
     V4,
+    #[strum(to_string = "ipv6")]
     V6,
 }
 
 impl Family {
     pub fn of(ip: IpAddr) -> Self {
         if ip.is_ipv4() { Self::V4 } else { Self::V6 }
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::V4 { "ipv4" } else { "ipv6" })
     }
 }
 
@@ -50,20 +45,13 @@ pub enum IpFamily {
     Each(Vec<Family>),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, strum::Display)]
 pub enum NodeIpSource {
+    #[strum(to_string = "{0}")]
     Cidr(IpNet),
     /// An interface, else a cloud network.
+    #[strum(to_string = "{0}")]
     Name(String),
-}
-
-impl fmt::Display for NodeIpSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cidr(net) => net.fmt(f),
-            Self::Name(name) => name.fmt(f),
-        }
-    }
 }
 
 /// What reaches the kubelet and the Node.

@@ -57,27 +57,6 @@ pub fn closest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> O
         .map(|(_, choice)| choice)
 }
 
-/// Whether `text` matches `pattern`, in which `*` is any run of characters and `?` any one.
-pub fn matches_glob(pattern: &str, text: &str) -> bool {
-    let (pattern, text): (Vec<char>, Vec<char>) = (pattern.chars().collect(), text.chars().collect());
-    let (mut p, mut t, mut last_star) = (0, 0, None);
-    while t < text.len() {
-        match pattern.get(p) {
-            Some('*') => {
-                p += 1;
-                last_star = Some((p, t));
-            }
-            Some(&c) if c == '?' || c == text[t] => (p, t) = (p + 1, t + 1),
-            _ => {
-                let Some((after_star, swallowed)) = last_star else { return false };
-                (p, t) = (after_star, swallowed + 1);
-                last_star = Some((p, t));
-            }
-        }
-    }
-    pattern[p..].iter().all(|c| *c == '*')
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,14 +65,6 @@ mod tests {
     fn unprintable_characters_are_spelled_out() {
         assert_eq!(printable("华东 1"), "华东 1");
         assert_eq!(printable("a\nb\u{1b}[2J\u{9b}\u{202e}"), r"a\nb\u{1b}[2J\u{9b}\u{202e}");
-    }
-
-    #[test]
-    fn globs_match_the_whole_name() {
-        assert!(matches_glob("worker-1", "worker-1"));
-        assert!(!matches_glob("worker-1", "worker-10"));
-        assert!(matches_glob("w*r-?0*", "worker-10"));
-        assert!(!matches_glob("*-2", "worker-21"));
     }
 
     #[test]

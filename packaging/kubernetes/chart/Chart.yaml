@@ -1,6 +1,6 @@
 apiVersion: v2
 name: nodemeta
-description: Keeps each Node's labels, provider ID and addresses true on OpenStack, CloudStack, QingCloud and oVirt
+description: Keeps each Node's labels, provider ID and addresses up to date on OpenStack, CloudStack, QingCloud and oVirt
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
