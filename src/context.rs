@@ -17,7 +17,7 @@ pub struct Context {
 impl Context {
     pub fn new(host: Host, settings: Arc<Settings>) -> Self {
         let host = Arc::new(host);
-        Self { net: Arc::new(Net::new(host.clone(), settings.offline)), host, settings }
+        Self { net: Arc::new(Net::new(host.clone(), settings.offline, settings.refresh)), host, settings }
     }
 
     pub fn output_dir(&self) -> PathBuf {

@@ -113,7 +113,10 @@ impl Refresher<'_> {
 
     async fn reload_settings(&mut self) {
         let configured = match (self.reload)() {
-            Ok(context) => self.configure(context).await,
+            Ok(context) => {
+                context.net.keep_refusals_of(&self.context().net);
+                self.configure(context).await
+            }
             Err(error) => Err(error.into()),
         };
         self.status.borrow_mut().record_settings(configured);

@@ -8,7 +8,17 @@ use crate::context::Context;
 use crate::host::{Host, read_given};
 use crate::model::Failure;
 
-const USUAL_PATHS: [&str; 2] = ["/etc/kubernetes/cloud.conf", "/etc/kubernetes/cloud-config"];
+const USUAL_PATHS: [&str; 6] = [
+    "/etc/kubernetes/cloud.conf",
+    "/etc/kubernetes/cloud-config",
+    // kOps
+    "/etc/kubernetes/cloud.config",
+    "/etc/kubernetes/in-tree-cloud.config",
+    // Kubespray
+    "/etc/kubernetes/cloud_config",
+    // Magnum
+    "/etc/kubernetes/cloud-config-occm",
+];
 
 /// The file that was given, or else those at the default paths.
 pub struct CloudConfigs {

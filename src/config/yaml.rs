@@ -4,13 +4,22 @@ use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_saphyr::granit_parser::ErrorKind::{TabInBlockIndentation, TabInIndentation, TabInPlainScalar};
-use serde_saphyr::{DoubleQuoted, Error, ExternalMessageSource};
+use serde_saphyr::{DoubleQuoted, DuplicateKeyPolicy, Error, ExternalMessageSource};
 
 use crate::model::text::escape_unprintable;
 
 /// Parse into typed `String`s: an untyped `0123` would become a number.
 pub fn parse<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T, String> {
-    let options = serde_saphyr::options! { with_snippet: false };
+    parse_with(text, DuplicateKeyPolicy::Error)
+}
+
+/// For a file whose own tools let a repeated key replace the earlier one.
+pub fn parse_keeping_last<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T, String> {
+    parse_with(text, DuplicateKeyPolicy::LastWins)
+}
+
+fn parse_with<T: DeserializeOwned>(text: impl AsRef<str>, duplicate_keys: DuplicateKeyPolicy) -> Result<T, String> {
+    let options = serde_saphyr::options! { duplicate_keys: duplicate_keys, with_snippet: false };
     serde_saphyr::from_str_with_options(text.as_ref(), options).map_err(|error| {
         error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause(error.original_error())
     })

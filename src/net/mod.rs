@@ -7,9 +7,11 @@ pub mod dhcp;
 mod dns;
 mod metadata_client;
 pub mod proxy;
+mod refusals;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub use api_client::{ApiClient, Reply, Request, Tls, root_cause};
 pub use cooldown::retry_after;
@@ -24,20 +26,27 @@ pub struct Net {
     host: Arc<Host>,
     offline: bool,
     cooldowns: cooldown::Cooldowns,
+    refusals: refusals::Refusals,
     api_requests: AtomicU64,
     /// What to say if the latest request to an API is given up.
     api_silence: Mutex<Option<Failure>>,
 }
 
 impl Net {
-    pub fn new(host: Arc<Host>, offline: bool) -> Self {
+    pub fn new(host: Arc<Host>, offline: bool, refresh: Duration) -> Self {
         Self {
             host,
             offline,
             cooldowns: Default::default(),
+            refusals: refusals::Refusals::new(refresh),
             api_requests: Default::default(),
             api_silence: Default::default(),
         }
+    }
+
+    /// For when the settings are read again: that is no reason to try a refused password again.
+    pub fn keep_refusals_of(&self, earlier: &Self) {
+        self.refusals.copy_from(&earlier.refusals);
     }
 
     /// Everything that sends a packet asks this first.

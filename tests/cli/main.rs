@@ -1,6 +1,7 @@
 //! Black-box tests of the binary that need only Rust: no root, no lab, no other program.
 
 mod agent;
+mod api_secrets;
 mod bad_input;
 mod capture;
 mod cloud_apis;

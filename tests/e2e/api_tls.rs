@@ -62,3 +62,63 @@ fn plain_http_needs_no_ca_bundle_and_is_not_mistaken_for_tls() {
     server.wait_until("its port", || server.stdout().ends_with('\n'));
     site.node("ca-file = /ca.crt\nauth-url = https://127.0.0.1:8443/v3").run(GET).fails(1).says("does not speak TLS");
 }
+
+/// As `openssl req -x509` makes it: its own issuer, and marked as a CA.
+const SELF_SIGNED: &str = "for name in server twin; do
+    openssl req -x509 $key -subj /CN=server -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:TRUE \\
+        -keyout $name.key -out $name.crt
+done";
+
+#[test]
+fn a_self_signed_certificate_is_trusted_if_the_ca_file_holds_that_very_one() {
+    let site = Site::new(SELF_SIGNED);
+    site.node("ca-file = /server.crt").run(GET).success();
+    for lines in ["", "ca-file = /ca.crt", "ca-file = /twin.crt"] {
+        site.node(lines).run(GET).fails(1).says("ca-file");
+    }
+    let other_name = format!("ca-file = /server.crt\nauth-url = https://localhost:{}/v3", site.front.port);
+    site.node(&other_name).run(GET).fails(1).says("a name that the certificate has");
+}
+
+#[test]
+fn a_certificate_in_the_ca_file_needs_no_issuer_but_must_not_have_expired() {
+    Site::new("").node("ca-file = /server.crt").run(GET).success();
+    let expired = valid_between("2 days ago", "1 day ago");
+    let as_ca = expired.replace("-out server.csr", "-addext basicConstraints=CA:TRUE -out server.csr");
+    for script in [expired, as_ca.replace("-cert ca.crt -keyfile ca.key", "-selfsign -keyfile server.key")] {
+        Site::new(&script).node("ca-file = /server.crt").run(GET).fails(1).says("expired");
+    }
+}
+
+#[test]
+fn on_the_other_clouds_the_systems_roots_may_hold_a_self_signed_certificate() {
+    fn check<C: MockCloud>() {
+        let netns = Netns::sealed();
+        let api = netns.enter(CloudApi::<C>::start);
+        let front = Front::start_after(SELF_SIGNED, &netns, [&api.server.url(); 2].map(String::as_str), "optional");
+        front.root.write(C::CONFIG_PATH, C::config(&format!("https://127.0.0.1:{}", front.port)));
+        let get = |variable, path| {
+            Nodemeta::inside(&front.root, &netns).env(variable, &front.root.arg(path)).run(&["instance", "get", C::ID])
+        };
+        get("SSL_CERT_FILE", "server.crt").success();
+        get("SSL_CERT_DIR", "").success();
+        get("SSL_CERT_FILE", "twin.crt").fails(1).says("TLS to 127.0.0.1");
+    }
+    check::<CloudStack>();
+    check::<QingCloud>();
+    check::<Ovirt>();
+}
+
+#[test]
+fn a_huge_ca_bundle_is_refused_by_name_and_plain_http_does_not_read_it() {
+    let site = Site::new("truncate -s 300M huge.pem; cp ca.crt full.pem; truncate -s 4M full.pem");
+    let get = |lines: &str, variable, path| {
+        let node = site.node(lines).env(variable, &site.front.root.arg(path));
+        node.under(&["sh", "-ec", r#"ulimit -d 65536; exec "$@""#, "sh"]).run(GET)
+    };
+    get(&format!("auth-url = {}", site.api.auth_url()), "SSL_CERT_FILE", "huge.pem").success();
+    get("", "SSL_CERT_FILE", "full.pem").success();
+    for (variable, path) in [("SSL_CERT_FILE", "huge.pem"), ("SSL_CERT_DIR", "")] {
+        get("", variable, path).fails(1).says("huge.pem").says("4 MiB");
+    }
+}

@@ -75,7 +75,7 @@ fn what_ovirt_repeats_of_a_failover_address_or_a_bridge_is_not_published() {
 }
 
 /// A node whose resolver reads `hosts` in its root.
-fn with_own_hosts_file(root: &Root, vm: &Vm) -> Nodemeta {
+pub fn with_own_hosts_file(root: &Root, vm: &Vm) -> Nodemeta {
     let launcher =
         ["unshare", "--mount", "sh", "-ec", r#"mount --bind "$0" /etc/hosts; exec "$@""#, &root.arg("hosts")];
     Nodemeta::inside(root, &vm.guest).under(&launcher)

@@ -21,7 +21,8 @@ initializeNode: false
 # initialised: no kube-proxy, or a CNI that replaces it.
 kubeApiServer: ""
 
-# A Secret in this namespace with cloud.conf, cloud-config or qingcloud.yaml. Its files appear
+# A Secret in this namespace with the cloud config under one of its usual names, such as
+# cloud.conf, cloud-config, cloud.config, cloud_config or qingcloud.yaml. Its files appear
 # as /etc/kubernetes/KEY, so the configuration can name a CA file there too.
 credentialsSecret: ""
 

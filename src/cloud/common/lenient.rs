@@ -62,7 +62,7 @@ impl<T> Deref for List<T> {
 #[serde(bound = "T: Deserialize<'de>")]
 pub struct Map<T>(#[serde(with = "As::<MapSkipError<Same, Same>>")] pub BTreeMap<String, T>);
 
-/// One address or a list of them, each with or without a prefix length.
+/// Addresses in a list, or in one string with commas or spaces between, each with or without a prefix length.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(untagged)]
 pub enum Addresses {
@@ -79,6 +79,7 @@ impl Addresses {
             Self::Many(texts) => texts,
             Self::None => &[],
         };
-        texts.iter().filter_map(|text| text.get()?.split('/').next()?.trim().parse().ok()).collect()
+        let words = texts.iter().flat_map(|text| text.0.split(|c: char| c == ',' || c.is_whitespace()));
+        words.filter_map(|word| word.split('/').next()?.parse().ok()).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Nova's metadata, which the service, the drive and cloud-init all carry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::de::value::MapDeserializer;
@@ -67,9 +67,9 @@ pub fn facts(meta: MetaData, network: &Value, ec2: &Value) -> Result<Facts, &'st
     // A port that gets its IPv4 address by DHCP is listed without it, so an empty list proves nothing.
     let NetworkData { links, networks } = parse(network);
     let mut fixed = facts.fixed_ips.items().to_vec();
-    fixed.extend(
-        networks.iter().flat_map(|network| network.ip_address.get()).filter(|ip| !facts.fixed_ips.items().contains(ip)),
-    );
+    fixed.extend(networks.iter().flat_map(|network| network.ip_address.get()));
+    let mut seen = BTreeSet::new();
+    fixed.retain(|ip| seen.insert(*ip));
     facts.fixed_ips = Known::or_unknown(Some(fixed).filter(|ips| !ips.is_empty()));
     let macs = links.iter().filter_map(|link| Mac::parse(link.ethernet_mac_address.get()?)).collect();
     facts.macs = Known::or_unknown(network.is_object().then_some(macs));
@@ -87,5 +87,21 @@ pub fn ec2_facts(ec2: &Value) -> Facts {
         fixed_ips: Known::or_unknown(Some(fixed).filter(|ips| !ips.is_empty())),
         external_ips: Known::or_unknown((says_none || !floating.is_empty()).then_some(floating)),
         ..Facts::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_of_50_000_addresses_is_kept_once_and_in_order() {
+        let addresses = Vec::from_iter((1..=50_000).rev().map(|number| format!("2001:db8::{number:x}")));
+        let meta = parse(&json!({"uuid": "11111111-2222-4333-8444-555555555555"}));
+        let network = json!({"networks": [{"ip_address": addresses}, {"ip_address": "2001:db8::1"}]});
+        let facts = facts(meta, &network, &json!({"local-ipv4": addresses[..25_000]})).unwrap();
+        assert!(facts.fixed_ips.items().iter().map(ToString::to_string).eq(addresses));
     }
 }

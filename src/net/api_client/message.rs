@@ -49,7 +49,8 @@ pub struct Reply {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     pub(super) url: Url,
-    pub(super) url_setting: String,
+    /// What to check if the URL is wrong.
+    pub url_setting: String,
 }
 
 impl Reply {
@@ -66,7 +67,10 @@ impl Reply {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let is_markup = self.body.trim_ascii_start().starts_with(b"<");
         if let Some(excess) = json_size::excess(&self.body, json_size::REPLY_BUDGET).filter(|_| !is_markup) {
-            return Err(Failure::Fatal(format!("the reply of {} is too large: it holds {excess}", self.place())));
+            let (place, limit) = (self.place(), json_size::REPLY_BUDGET >> 20);
+            let why =
+                format!("the reply of {place} is too large: it holds {excess}; the limit is {limit} MiB once parsed");
+            return Err(Failure::Fatal(why));
         }
         serde_json::from_slice(&self.body).map_err(|error| {
             let what = if is_markup {

@@ -1,31 +1,31 @@
 //! HTTP and TLS to a cloud's API. No failure from here holds a query string or a secret.
 
 mod message;
+mod secrets;
 mod tls;
+mod verifier;
 
 use std::error::Error;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::header::HeaderValue;
-use reqwest::{Client, StatusCode, redirect};
-use secrecy::{ExposeSecret, SecretString};
+use reqwest::{Client, Proxy, StatusCode, redirect};
 use url::{Position, Url};
 
-use super::{Net, cooldown};
+use super::refusals::Fingerprint;
+use super::{Net, cooldown, proxy};
 use crate::host::{lock, too_large};
 use crate::model::Failure;
-use crate::model::text::excerpt;
 pub use message::{Reply, Request};
+use secrets::Secrets;
 pub use tls::Tls;
 use tls::TlsError;
 
 pub(super) const AGENT: &str = concat!("nodemeta/", env!("CARGO_PKG_VERSION"));
 const REPLY_LIMIT: u64 = 16 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The credentials, and room for tokens as they are renewed.
-const MOST_SECRETS: usize = 32;
 
 /// Honours the usual proxy variables.
 pub struct ApiClient {
@@ -38,11 +38,13 @@ pub struct ApiClient {
     /// Built on first use: loading the system's roots takes longer than a whole local run.
     tls_client: OnceLock<Client>,
     plain_client: OnceLock<Client>,
-    secrets: Mutex<Vec<SecretString>>,
+    secrets: Secrets,
+    credentials: Fingerprint,
 }
 
 impl ApiClient {
-    pub fn new(net: Arc<Net>, tls: Tls, request_timeout: Duration, url_setting: String) -> Self {
+    /// `credentials` are all that decides whether a login succeeds: the URL, the user, the secret and the scope.
+    pub fn new(net: Arc<Net>, tls: Tls, request_timeout: Duration, url_setting: String, credentials: &[&str]) -> Self {
         let identity_advice = "none can be set for this cloud".into();
         Self {
             net,
@@ -52,7 +54,8 @@ impl ApiClient {
             identity_advice,
             tls_client: OnceLock::new(),
             plain_client: OnceLock::new(),
-            secrets: Mutex::default(),
+            secrets: Secrets::default(),
+            credentials: Fingerprint::of(credentials),
         }
     }
 
@@ -63,22 +66,12 @@ impl ApiClient {
 
     /// Keeps `secret` out of messages, even if a server echoes it.
     pub fn conceal(&self, secret: &str) {
-        let mut secrets = lock(&self.secrets);
-        if !secret.is_empty() && !secrets.iter().any(|known| known.expose_secret() == secret) {
-            if secrets.len() == MOST_SECRETS {
-                secrets.remove(MOST_SECRETS / 2);
-            }
-            secrets.push(secret.into());
-        }
+        self.secrets.add(secret);
     }
 
     /// A server's own words, safe to show.
     pub fn quote(&self, words: &str) -> String {
-        excerpt(
-            &lock(&self.secrets)
-                .iter()
-                .fold(words.to_owned(), |words, secret| words.replace(secret.expose_secret(), "[secret]")),
-        )
+        self.secrets.excerpt(words)
     }
 
     /// Sends the request once.
@@ -86,6 +79,7 @@ impl ApiClient {
         let Request { method, url, headers, body, url_setting } = request;
         let url_setting = url_setting.unwrap_or_else(|| self.url_setting.clone());
         self.net.may_send()?;
+        self.net.refusals.check(&self.credentials)?;
         self.net.cooldowns.check(&server(&url))?;
         let mut builder = self.client(&url)?.request(method.clone(), url.clone()).timeout(self.request_timeout);
         for (name, value) in headers {
@@ -141,6 +135,13 @@ impl ApiClient {
         Failure::Fatal(format!("{}; {advice}{}", self.answered(reply, words), reply.clock_advice().unwrap_or_default()))
     }
 
+    /// The failure for credentials that the server rejects. Nothing is sent with them for one refresh period.
+    pub fn credentials_refused(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
+        let failure = self.fatal(reply, words, advice);
+        self.net.refusals.record(&self.credentials, &failure);
+        failure
+    }
+
     fn answered(&self, reply: &Reply, words: Option<&str>) -> String {
         let words = words.map(|words| format!(" ({})", self.quote(words))).unwrap_or_default();
         format!("{} answered {}{words}", reply.place(), reply.status.as_u16())
@@ -148,17 +149,25 @@ impl ApiClient {
 
     fn client(&self, url: &Url) -> Result<Client, Failure> {
         // Plain HTTP must work on a machine that has no CA bundle.
-        let proxy_uses_tls = self.proxy_variable(url).is_some_and(|(_, proxy)| proxy.starts_with("https:"));
+        let proxy_uses_tls = proxy::for_cloud_api(url).is_some_and(|(_, proxy)| proxy.starts_with("https:"));
         let uses_tls = url.scheme() == "https" || proxy_uses_tls;
         let kept = if uses_tls { &self.tls_client } else { &self.plain_client };
         if let Some(client) = kept.get() {
             return Ok(client.clone());
         }
-        let builder =
-            Client::builder().user_agent(AGENT).redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        let failure = |error| self.tls_failure(error, url, &self.url_setting);
-        let builder = if uses_tls { self.tls.configure(builder).map_err(failure)? } else { builder.tls_certs_only([]) };
-        let client = builder.build().map_err(|error| failure(TlsError::Setup(error)))?;
+        let builder = Client::builder()
+            .user_agent(AGENT)
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .proxy(Proxy::custom(|url| proxy::for_cloud_api(url).map(|(_, proxy)| proxy)));
+        let builder = if uses_tls {
+            let config = self.tls.client_config(&self.net.host);
+            builder.tls_backend_preconfigured(config.map_err(|error| self.tls_failure(error, url, &self.url_setting))?)
+        } else {
+            builder.tls_certs_only([])
+        };
+        let client =
+            builder.build().map_err(|error| Failure::Fatal(format!("cannot set up HTTP: {}", root_cause(&error))))?;
         Ok(kept.get_or_init(|| client).clone())
     }
 
@@ -178,7 +187,7 @@ impl ApiClient {
 
     fn tls_failure(&self, error: TlsError, url: &Url, url_setting: &str) -> Failure {
         let advice = error.advice(&self.tls.ca_advice, &self.identity_advice, url_setting);
-        let why = format!("TLS to {} failed: {}; {advice}", server(url), self.quote(&root_cause(&error)));
+        let why = format!("TLS to {} failed: {}; {advice}", server(url), self.quote(&error.to_string()));
         if error.is_transient() { Failure::retry(why) } else { Failure::Fatal(why) }
     }
 
@@ -188,18 +197,10 @@ impl ApiClient {
 
     /// A proxy is named by its variable, since its URL may hold a password.
     fn path_advice(&self, url: &Url, url_setting: &str) -> String {
-        match self.proxy_variable(url) {
-            Some((name, _)) => {
-                format!("check {url_setting}, and the proxy in {name} unless no_proxy exempts this host")
-            }
+        match proxy::for_cloud_api(url) {
+            Some((name, _)) => format!("check {url_setting}, and the proxy in {name}, or list this host in no_proxy"),
             None => format!("check {url_setting}, and any proxy or firewall"),
         }
-    }
-
-    fn proxy_variable(&self, url: &Url) -> Option<(String, String)> {
-        let spellings = |kind: &str| [format!("{}_PROXY", kind.to_ascii_uppercase()), format!("{kind}_proxy")];
-        let mut names = [url.scheme(), "all"].into_iter().flat_map(spellings);
-        names.find_map(|name| self.net.host.variable(&name).map(|proxy| (name, proxy)))
     }
 }
 

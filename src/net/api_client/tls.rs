@@ -1,11 +1,17 @@
 //! The TLS settings of an API, and the ways in which TLS fails.
 
 use std::error::Error;
+use std::sync::Arc;
 
-use reqwest::{Certificate, ClientBuilder, Identity};
-use rustls::AlertDescription as Alert;
 use rustls::CertificateError::{self, *};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{AlertDescription as Alert, ClientConfig};
 use secrecy::{ExposeSecret, SecretSlice};
+
+use super::verifier::{Verifier, certificates, is_ca_as_server, system_roots};
+use crate::host::Host;
+use crate::model::Failure;
 
 #[derive(Debug, Default)]
 pub struct Tls {
@@ -19,17 +25,24 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub(super) fn configure(&self, mut builder: ClientBuilder) -> Result<ClientBuilder, TlsError> {
-        if self.insecure {
-            builder = builder.tls_danger_accept_invalid_certs(true).tls_certs_only([]);
-        } else if let Some(pem) = &self.ca {
-            let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-            builder = builder.tls_certs_only(roots.ok_or(TlsError::EmptyCaFile)?);
+    pub(super) fn client_config(&self, host: &Host) -> Result<ClientConfig, TlsError> {
+        let trusted = match &self.ca {
+            _ if self.insecure => None,
+            Some(pem) => Some(certificates(pem)),
+            None => Some(system_roots(host).map_err(TlsError::SystemRoots)?),
+        };
+        if trusted.as_ref().is_some_and(Vec::is_empty) {
+            return Err(if self.ca.is_some() { TlsError::EmptyCaFile } else { TlsError::NoSystemRoots });
         }
-        if let Some(pem) = &self.identity {
-            builder = builder.identity(Identity::from_pem(pem.expose_secret()).or(Err(TlsError::UnreadableIdentity))?);
-        }
-        Ok(builder)
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let verifier = Verifier::new(trusted, provider.signature_verification_algorithms);
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = builder.map_err(TlsError::Protocol)?.dangerous().with_custom_certificate_verifier(verifier);
+        let Some(pem) = self.identity.as_ref().map(ExposeSecret::expose_secret) else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| TlsError::UnreadableKey)?;
+        builder.with_client_auth_cert(certificates(pem), key).map_err(TlsError::Identity)
     }
 }
 
@@ -37,10 +50,14 @@ impl Tls {
 pub(super) enum TlsError {
     #[error("the CA file holds no PEM certificate")]
     EmptyCaFile,
-    #[error("the client certificate and its key must be PEM, and the key unencrypted")]
-    UnreadableIdentity,
+    #[error("this machine has no CA certificates")]
+    NoSystemRoots,
     #[error(transparent)]
-    Setup(reqwest::Error),
+    SystemRoots(Failure),
+    #[error("the client certificate and its key must be PEM, and the key unencrypted")]
+    UnreadableKey,
+    #[error("cannot use the client certificate: {0}")]
+    Identity(rustls::Error),
     #[error("invalid peer certificate: {0}")]
     Certificate(CertificateError),
     #[error(transparent)]
@@ -67,20 +84,20 @@ impl TlsError {
     }
 
     pub fn advice(&self, ca_advice: &str, identity_advice: &str, url_setting: &str) -> String {
-        use rustls::Error::{AlertReceived, InconsistentKeys, InvalidMessage, PeerIncompatible};
+        use rustls::Error::{AlertReceived, InvalidMessage, PeerIncompatible};
         match self {
-            Self::UnreadableIdentity => identity_advice.into(),
-            Self::Setup(error) if matches!(rustls_cause(error), Some(InconsistentKeys(_))) => identity_advice.into(),
+            Self::UnreadableKey | Self::Identity(_) => identity_advice.into(),
+            Self::SystemRoots(_) => "check SSL_CERT_FILE and SSL_CERT_DIR".into(),
             Self::Certificate(Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. }) => {
                 "check this machine's clock, and the certificate's dates".into()
             }
             Self::Certificate(NotValidForName | NotValidForNameContext { .. }) => {
                 format!("use a name that the certificate has in {url_setting}")
             }
-            Self::Certificate(Other(cause)) if cause.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) => {
-                "the server shows a CA's certificate as its own; give it one that is signed by that CA".into()
+            Self::Certificate(cause) if is_ca_as_server(cause) => {
+                format!("the server shows a CA's certificate as its own, so trust that very one: {ca_advice}")
             }
-            Self::EmptyCaFile | Self::Setup(_) | Self::Certificate(_) => ca_advice.into(),
+            Self::EmptyCaFile | Self::NoSystemRoots | Self::Certificate(_) => ca_advice.into(),
             Self::Protocol(InvalidMessage(_)) => format!("that port does not speak TLS; check {url_setting}"),
             Self::Protocol(PeerIncompatible(_) | AlertReceived(Alert::ProtocolVersion)) => {
                 "the server must offer TLS 1.2 or 1.3, with a current cipher".into()

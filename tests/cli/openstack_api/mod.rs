@@ -2,6 +2,7 @@
 
 mod credentials;
 mod fallback;
+mod forms;
 mod instances;
 mod sessions;
 

@@ -11,7 +11,7 @@ fn get_with(lines: &str) -> Output {
     instance(&Root::empty().cloud_conf(&format!("[Global]\n{text}\n")), &["get", lab().server(1, "ID")])
 }
 
-fn project_token() -> String {
+pub fn project_token() -> String {
     let user = json!({"id": lab().var("LAB_USER_ID"), "password": lab().var("OS_PASSWORD")});
     lab().token(user, json!({"id": lab().var("LAB_PROJECT_ID")}))
 }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod logins;
+mod sdk;
 mod tls;
 
 use testkit::{Nodemeta, OpenStackLab, Output, Root};

@@ -59,8 +59,13 @@ nova = create(admin, 'services', 'service', name='nova', type='compute')
 create(admin, 'regions', 'region', id='Elsewhere')
 for region, interface, url in (('Elsewhere', 'public', c.NOVA + '/wrong-region/v2.1'),
                                (REGION, 'public', COMPUTE),
-                               (REGION, 'internal', COMPUTE + '/%(project_id)s')):
+                               (REGION, 'internal', COMPUTE + '/%(project_id)s'),
+                               (REGION, 'admin', c.NOVA)):
     create(admin, 'endpoints', 'endpoint', service_id=nova, region_id=region, interface=interface, url=url)
+for name, kind, region, interface, path in (('nova_legacy', 'compute_legacy', REGION, 'public', '/v2/%(project_id)s'),
+                                            ('other', 'compute', 'Elsewhere', 'admin', '/%(project_id)s')):
+    service = create(admin, 'services', 'service', name=name, type=kind)
+    create(admin, 'endpoints', 'endpoint', service_id=service, region_id=region, interface=interface, url=c.NOVA + path)
 neutron = create(admin, 'services', 'service', name='neutron', type='network')
 for interface in ('public', 'internal'):
     create(admin, 'endpoints', 'endpoint', service_id=neutron, region_id=REGION, interface=interface, url=c.NEUTRON)

@@ -82,7 +82,8 @@ impl Client {
         let url = web_url(&url).ok_or_else(|| config.error(API_URL, "write a URL, such as https://HOST/client/api"))?;
         let tls =
             Tls { insecure: is_insecure(config, NO_VERIFY)?, ca_advice: SYSTEM_CA_ADVICE.into(), ..Tls::default() };
-        let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, key_in(config, API_URL));
+        let login = [url.as_str(), &api_key, &secret_key];
+        let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, key_in(config, API_URL), &login);
         http.conceal(&api_key);
         http.conceal(&secret_key);
         Ok(Some(Self { http, url, api_key, secret_key: secret_key.into(), config: config.clone() }))
@@ -130,9 +131,14 @@ impl Client {
             429 => return self.http.busy(reply, words, asked_pause(response.error_text())),
             // An account's error, though its status is among those of a failing server.
             531 => return self.http.fatal(reply, words, rights),
-            401 if response.error_text().contains("signature") => &format!(
-                "check api-key and secret-key in {path}, this machine's clock, and the addresses that the account allows"
-            ),
+            401 if response.error_text().contains("signature") => {
+                let also = "this machine's clock, and the addresses that the account allows";
+                return self.http.credentials_refused(
+                    reply,
+                    words,
+                    &format!("check api-key and secret-key in {path}, {also}"),
+                );
+            }
             401 | 432 => rights,
             _ if response.refuses("projectid") => &format!("check project-id in {path}"),
             _ => &format!("check {}", key_in(&self.config, API_URL)),

@@ -20,7 +20,7 @@ enum Interface {
 }
 
 lenient_structs! {
-    pub struct Service { r#type: Text, endpoints: List<Entry> }
+    pub struct Service { r#type: Text, name: Text, endpoints: List<Entry> }
 
     /// Keystone v3 lists one for each interface, and v2.0 one for all three.
     struct Entry {
@@ -36,7 +36,12 @@ lenient_structs! {
 
 /// Which of the catalog's compute endpoints is wanted.
 pub struct Wanted {
-    interface: Interface,
+    /// Takes the place of the catalog.
+    fixed: Option<(Url, String)>,
+    service_type: String,
+    service_name: Option<Given>,
+    /// The first that the catalog has is used.
+    interfaces: Vec<Interface>,
     region: Option<Given>,
     /// The `region` setting. It may be only a label's value, so it counts if the catalog has it.
     preferred_region: Option<String>,
@@ -47,18 +52,27 @@ pub struct Wanted {
 
 pub struct Endpoint {
     pub url: Url,
-    pub region: String,
+    /// Not known for a URL that is not from the catalog.
+    pub region: Option<String>,
+    /// What to check if the URL leads nowhere.
+    pub setting: String,
 }
 
 impl Wanted {
     pub fn read(options: &Options, context: &CloudContext) -> Result<Self, ConfigError> {
-        let parse = |given: &Given| {
-            let known = given.text.to_ascii_lowercase().trim_end_matches("url").parse();
+        let interfaces = |(_, given): (Key, &Given)| {
+            let parse = |word: &str| word.trim().to_ascii_lowercase().trim_end_matches("url").parse();
+            let known: Result<_, _> = given.text.split(',').map(parse).collect();
             known.map_err(|_| given.error("write public, internal or admin"))
         };
+        let with_origin = |given: &Given| options.url(context, given).map(|url| (url, given.origin.clone()));
+        let interface = options.first_of(&[Key::ComputeInterface, Key::OsEndpointType]);
         Ok(Self {
-            interface: options.get(Key::OsEndpointType).map_or(Ok(Interface::Public), parse)?,
-            region: options.get(Key::Region).cloned(),
+            fixed: options.get(Key::ComputeEndpoint).map(with_origin).transpose()?,
+            service_type: options.get(Key::ComputeServiceType).map_or("compute", |given| &given.text).to_owned(),
+            service_name: options.get(Key::ComputeServiceName).cloned(),
+            interfaces: interface.map_or(Ok(vec![Interface::Public]), interfaces)?,
+            region: options.first_of(&[Key::ComputeRegion, Key::Region]).map(|(_, given)| given.clone()),
             preferred_region: context.settings.region.clone(),
             region_advice: options.advice(context, Key::Region),
             interface_advice: options.advice(context, Key::OsEndpointType),
@@ -68,13 +82,27 @@ impl Wanted {
 
     /// `services` is the catalog of either version of Keystone.
     pub fn find(&self, services: &[Service]) -> Result<Endpoint, String> {
+        if let Some((url, setting)) = self.fixed.clone() {
+            return Ok(Endpoint { url, region: None, setting });
+        }
         if services.is_empty() {
             return Err(format!("its token has no catalog, as when no project is named; {}", self.project_advice));
         }
-        let compute = services.iter().filter(|service| service.r#type.get() == Some("compute"));
+        // An old Keystone gives its services no names.
+        let has_name = |service: &&Service| {
+            self.service_name.as_ref().zip(service.name.get()).is_none_or(|(wanted, name)| wanted.text == name)
+        };
+        let compute =
+            services.iter().filter(|service| service.r#type.get() == Some(&self.service_type)).filter(has_name);
         let mut endpoints: Vec<&Entry> = compute.flat_map(|service| service.endpoints.iter()).collect();
         if endpoints.is_empty() {
-            return Err("its catalog has no compute service; check that the project may use Nova".into());
+            let kind = excerpt(&self.service_type);
+            return Err(match &self.service_name {
+                Some(name) => {
+                    format!("its catalog has no {kind} service named {}; check {}", excerpt(&name.text), name.origin)
+                }
+                None => format!("its catalog has no {kind} service; check that the project may use Nova"),
+            });
         }
 
         let regions: BTreeSet<&str> = endpoints.iter().map(|endpoint| region_of(endpoint)).collect();
@@ -93,15 +121,16 @@ impl Wanted {
         };
         endpoints.retain(|endpoint| region.is_none_or(|region| is_in(endpoint, region)));
 
-        let Some((endpoint, url)) = endpoints.iter().find_map(|each| Some((each, url_of(each, self.interface)?)))
-        else {
+        let with = |interface: &Interface| endpoints.iter().find_map(|each| Some((each, url_of(each, *interface)?)));
+        let Some((endpoint, url)) = self.interfaces.iter().find_map(with) else {
             let offered = Interface::iter().filter(|kind| endpoints.iter().any(|each| url_of(each, *kind).is_some()));
-            let (wanted, advice) = (self.interface, &self.interface_advice);
+            let (wanted, advice) = (join(&self.interfaces, " or "), &self.interface_advice);
             return Err(format!("its catalog has no {wanted} endpoint of Nova; {advice} to {}", join(offered, " or ")));
         };
         let url =
             super::web_url(url).ok_or("its catalog's URL of Nova is not http or https; tell the cloud's operator")?;
-        Ok(Endpoint { url, region: region_of(endpoint).to_owned() })
+        let setting = "the region and os-endpoint-type, which choose Nova's URL from the catalog".into();
+        Ok(Endpoint { url, region: Some(region_of(endpoint).to_owned()), setting })
     }
 }
 

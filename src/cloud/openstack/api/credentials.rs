@@ -11,6 +11,7 @@ use crate::model::text::excerpt;
 
 const USER_DOMAIN: [Key; 4] = [UserDomainId, UserDomainName, DomainId, DomainName];
 const PROJECT_DOMAIN: [Key; 4] = [TenantDomainId, TenantDomainName, DomainId, DomainName];
+const DEFAULT_DOMAIN: [Key; 2] = [DefaultDomainId, DefaultDomainName];
 
 pub struct Credentials {
     method: Method,
@@ -31,6 +32,7 @@ enum Scope {
     None,
     Project(Named),
     Trust(String),
+    System,
 }
 
 enum Named {
@@ -66,14 +68,18 @@ impl Credentials {
                 return Named::Id(given.text.clone());
             }
             // The old provider has one domain for the user and the project.
-            let domain = options.first_of(domain_keys).or(options.first_of(&USER_DOMAIN));
-            let field = |key| if [UserDomainId, TenantDomainId, DomainId].contains(&key) { "id" } else { "name" };
+            let domain =
+                [domain_keys, &DEFAULT_DOMAIN, &USER_DOMAIN].into_iter().find_map(|keys| options.first_of(keys));
+            let field = |key| {
+                if [UserDomainId, TenantDomainId, DomainId, DefaultDomainId].contains(&key) { "id" } else { "name" }
+            };
             let domain = domain.map(|(key, domain)| json!({field(key): domain.text}));
             let missing = || needs(given, "a domain, often Default,", UserDomainName).0;
             Named::Name(given.text.clone(), domain.ok_or_else(missing))
         };
-        let scope = match options.first_of(&[TrustId, TenantId, TenantName]) {
+        let scope = match options.first_of(&[TrustId, TenantId, TenantName, SystemScope]) {
             Some((TrustId, trust)) => Scope::Trust(trust.text.clone()),
+            Some((SystemScope, _)) => Scope::System,
             Some(project) => Scope::Project(named(project, &PROJECT_DOMAIN)),
             None => Scope::None,
         };
@@ -104,9 +110,14 @@ impl Credentials {
         Ok(Some(Self { method, scope, secret: secret.text.as_str().into(), origin: secret.origin.clone() }))
     }
 
-    /// Keystone v2.0 has neither trusts nor application credentials.
+    /// Keystone v2.0 has no trusts, application credentials or system scope.
     pub fn need_v3(&self) -> bool {
-        matches!(self.method, Method::Application(..)) || matches!(self.scope, Scope::Trust(_))
+        matches!(self.method, Method::Application(..)) || matches!(self.scope, Scope::Trust(_) | Scope::System)
+    }
+
+    /// Differs for any two logins that Keystone could answer differently. It holds the secret.
+    pub fn fingerprint(&self) -> String {
+        self.v3_request().unwrap_or_else(|_| self.v2_request()).to_string()
     }
 
     /// A token with no scope to change to is used as it is.
@@ -132,6 +143,7 @@ impl Credentials {
         match &self.scope {
             Scope::None => {}
             Scope::Project(project) => auth["scope"] = json!({"project": project.v3()?}),
+            Scope::System => auth["scope"] = json!({"system": {"all": true}}),
             Scope::Trust(id) => auth["scope"] = json!({"OS-TRUST:trust": {"id": id}}),
         }
         Ok(json!({"auth": auth}))

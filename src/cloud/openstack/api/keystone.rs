@@ -9,7 +9,7 @@ use url::Url;
 
 use super::catalog::{Endpoint, Service, Wanted};
 use super::credentials::Credentials;
-use super::{JSON, Link, below, faults, refusal};
+use super::{JSON, below, faults, message, refusal, versions};
 use crate::cloud::common::lenient::{List, Text, lenient_structs};
 use crate::model::Failure;
 use crate::net::{ApiClient, Reply, Request};
@@ -29,34 +29,39 @@ pub struct Keystone {
 pub struct Session {
     pub token: SecretString,
     pub nova: Endpoint,
+    pub project_id: Option<String>,
     pub renew_at: Instant,
+}
+
+impl Session {
+    /// For a token that is sent straight to Nova.
+    pub fn without_keystone(token: SecretString, nova: Endpoint) -> Self {
+        Self { token, nova, project_id: None, renew_at: Instant::now() + LONGEST_USE }
+    }
 }
 
 lenient_structs! {
     /// Keystone v3 answers with the first, and v2.0 with the second.
     struct Login { token: Token, access: Access }
-    struct Token { expires_at: Text, catalog: List<Service> }
+    struct Token { expires_at: Text, catalog: List<Service>, project: Project }
     struct Access { token: OldToken, #[serde(rename = "serviceCatalog")] catalog: List<Service> }
-    struct OldToken { id: Text, expires: Text }
-
-    struct VersionList { versions: Offers }
-    struct Offers { values: List<Offer> }
-    struct Offer { id: Text, status: Text, links: List<Link> }
+    struct OldToken { id: Text, expires: Text, tenant: Project }
+    struct Project { id: Text }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Version {
     V2,
     V3,
 }
 
 impl Version {
-    /// From a part of a path, or an id such as `v3.14`.
-    fn named(word: &str) -> Option<Self> {
-        let (major, minor) = word.split_once('.').unwrap_or((word, "0"));
-        [("v2", Self::V2), ("v3", Self::V3)]
-            .into_iter()
-            .find_map(|(name, version)| (name == major && minor.parse::<u32>().is_ok()).then_some(version))
+    fn of((major, _): versions::Number) -> Option<Self> {
+        match major {
+            2 => Some(Self::V2),
+            3 => Some(Self::V3),
+            _ => None,
+        }
     }
 
     fn at(self, base: &Url) -> (Self, Url) {
@@ -91,29 +96,42 @@ impl Keystone {
         };
         let reply = client.send(request.header("accept", JSON)).await?;
         if !reply.status.is_success() {
-            // Keystone's own 404 is about an application credential, a trust or a token.
-            let is_keystones = faults(&reply).contains_key("error");
-            let advice = match reply.status.as_u16() {
-                400 | 401 | 403 => self.credentials.advice(),
-                404 if is_keystones && *version == Version::V3 => self.credentials.advice(),
-                _ if *version == Version::V2 => format!("check {}; current clouds have only /v3", self.url_origin),
-                _ => format!("check {}", self.url_origin),
-            };
-            return Err(refusal(client, &reply, &advice));
+            return Err(self.failure(client, &reply, *version));
         }
 
         let Login { token, access } = reply.json()?;
-        let (token, expiry, catalog) = match version {
-            Version::V3 if is_check => (Some(own_token), token.expires_at, token.catalog),
-            Version::V3 => (reply.header("x-subject-token"), token.expires_at, token.catalog),
-            Version::V2 => (access.token.id.get(), access.token.expires, access.catalog),
+        let (id, expiry, catalog, project) = match version {
+            Version::V3 => {
+                let id = if is_check { Some(own_token) } else { reply.header("x-subject-token") };
+                (id, token.expires_at, token.catalog, token.project)
+            }
+            Version::V2 => (access.token.id.get(), access.token.expires, access.catalog, access.token.tenant),
         };
-        let token = token.ok_or_else(|| {
+        let id = id.ok_or_else(|| {
             Failure::Fatal(format!("{} gave no token; check {}, and any proxy", reply.place(), self.url_origin))
         })?;
-        client.conceal(token);
-        let nova = self.wanted.find(&catalog).map_err(|why| Failure::Fatal(format!("{}: {why}", reply.place())))?;
-        Ok(Session { token: token.into(), nova, renew_at: Instant::now() + useful_life(expiry.get(), &reply) })
+        client.conceal(id);
+        let nova = self.wanted.find(&catalog);
+        Ok(Session {
+            token: id.into(),
+            nova: nova.map_err(|why| Failure::Fatal(format!("{}: {why}", reply.place())))?,
+            project_id: project.id.owned(),
+            renew_at: Instant::now() + useful_life(expiry.get(), &reply),
+        })
+    }
+
+    fn failure(&self, client: &ApiClient, reply: &Reply, version: Version) -> Failure {
+        // Keystone's own 404 is about an application credential, a trust or a token.
+        let is_unknown = reply.status == 404 && version == Version::V3 && faults(reply).contains_key("error");
+        if is_unknown || [401, 403].contains(&reply.status.as_u16()) {
+            return client.credentials_refused(reply, message(reply).as_deref(), &self.credentials.advice());
+        }
+        let advice = match version {
+            _ if reply.status == 400 => self.credentials.advice(),
+            Version::V2 => format!("check {}; current clouds have only /v3", self.url_origin),
+            Version::V3 => format!("check {}", self.url_origin),
+        };
+        refusal(client, reply, &advice)
     }
 
     async fn discover(&self, client: &ApiClient) -> Result<(Version, Url), Failure> {
@@ -124,37 +142,28 @@ impl Keystone {
             None => {}
         }
         let advice = format!("check {}, which usually ends in /v3", self.url_origin);
-        let reply = client.send(Request::get(below(&base, &[""])).header("accept", JSON)).await?;
+        let reply = client.send(versions::request(&base)).await?;
         if ![200, 300].contains(&reply.status.as_u16()) {
             return Err(refusal(client, &reply, &advice));
         }
         let none = || Failure::Fatal(format!("{} offers neither Keystone v3 nor v2.0; {advice}", reply.place()));
-        best_offer(&reply.json().unwrap_or_default(), &base).ok_or_else(none)
+        let offers = versions::offers(&reply, &base).into_iter();
+        let offers = offers.filter_map(|(number, url)| Some((Version::of(number)?, url)));
+        // Names without a domain can only be meant for v2.0.
+        let preferred = if self.credentials.v3_request().is_ok() { Version::V3 } else { Version::V2 };
+        offers.min_by_key(|(version, _)| *version != preferred).ok_or_else(none)
     }
 }
 
 /// The URL before its version, and that version.
 fn split_version(url: &Url) -> (Url, Option<Version>) {
     let parts: Vec<&str> = url.path().split('/').collect();
-    let Some(at) = parts.iter().rposition(|part| Version::named(part).is_some()) else { return (url.clone(), None) };
+    let Some(at) = parts.iter().rposition(|part| versions::number(part).and_then(Version::of).is_some()) else {
+        return (url.clone(), None);
+    };
     let mut base = url.clone();
     base.set_path(&parts[..at].join("/"));
-    (base, Version::named(parts[at]))
-}
-
-fn best_offer(document: &VersionList, base: &Url) -> Option<(Version, Url)> {
-    let usable = |offer: &&Offer| {
-        let status = offer.status.get().unwrap_or_default().to_ascii_lowercase();
-        ["stable", "current", "supported"].contains(&status.as_str())
-    };
-    let offers = document.versions.values.iter().filter(usable);
-    let (version, offer) = offers
-        .filter_map(|offer| Some((Version::named(offer.id.get()?)?, offer)))
-        .max_by_key(|(version, _)| *version)?;
-    // Behind a load balancer, Keystone often names itself by an inner host or by plain HTTP.
-    let link = offer.links.iter().find(|link| link.rel.get() == Some("self"));
-    let link = link.and_then(|link| super::web_url(link.href.get()?)).filter(|link| link.origin() == base.origin());
-    Some(link.map_or_else(|| version.at(base), |link| (version, link)))
+    (base, versions::number(parts[at]).and_then(Version::of))
 }
 
 /// Nine tenths of the time left by the server's clock, since this machine's may be wrong.
@@ -170,8 +179,6 @@ fn useful_life(expiry: Option<&str>, reply: &Reply) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
 
     #[test]
@@ -184,20 +191,5 @@ mod tests {
         ] {
             assert_eq!(split_version(&url.parse().unwrap()), (base.parse().unwrap(), version), "{url}");
         }
-    }
-
-    #[test]
-    fn the_newest_stable_offer_is_taken_without_leaving_the_host() {
-        let offer = |id, status, href| json!({"id": id, "status": status, "links": [{"rel": "self", "href": href}]});
-        let best = |offers: &[Value]| {
-            let base = "https://a.example/identity".parse().unwrap();
-            let list = serde_json::from_value(json!({"versions": {"values": offers}})).unwrap();
-            best_offer(&list, &base).map(|(_, url)| url.to_string())
-        };
-        let old = offer("v2.0", "stable", "https://a.example/old/v2.0/");
-        let inner = offer("v3.14", "stable", "http://a.example/v3/");
-        assert_eq!(best(&[inner, old.clone()]).unwrap(), "https://a.example/identity/v3");
-        assert_eq!(best(&[offer("v3.0", "beta", ""), old]).unwrap(), "https://a.example/old/v2.0/");
-        assert_eq!(best(&[]), None);
     }
 }

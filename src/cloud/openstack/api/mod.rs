@@ -7,8 +7,12 @@ mod keystone;
 mod nova;
 mod options;
 mod server;
+mod versions;
+mod yaml_mapping;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use secrecy::ExposeSecret;
 
@@ -19,7 +23,10 @@ use crate::cloud::{Api, CloudContext};
 use crate::config::ConfigError;
 use crate::model::Failure;
 use crate::net::{ApiClient, Reply, Tls};
+use catalog::{Endpoint, Wanted};
 use credentials::Credentials;
+use keystone::{Keystone, Session};
+use nova::{Access, Nova};
 use options::{Given, Key, Options};
 
 const JSON: &str = "application/json";
@@ -27,36 +34,49 @@ const JSON: &str = "application/json";
 pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let options = Options::read(context)?;
     let Some(credentials) = Credentials::choose(&options, context)? else { return Ok(None) };
-    let auth_url = options.get(Key::AuthUrl).ok_or_else(|| {
-        ConfigError(format!(
-            "{}: it needs Keystone's URL as well; {}",
-            credentials.origin,
-            options.advice(context, Key::AuthUrl)
-        ))
-    })?;
-    let url = web_url(&auth_url.text).ok_or_else(|| auth_url.error("write a URL, such as https://HOST:5000/v3"))?;
-    let wanted = catalog::Wanted::read(&options, context)?;
-    let timeout = context.config.duration(REQUEST_TIMEOUT)?.filter(|timeout| !timeout.is_zero());
-    let client = ApiClient::new(
-        context.net.clone(),
-        tls(&options, context)?,
-        timeout.unwrap_or(USUAL_REQUEST_TIMEOUT),
-        auth_url.origin.clone(),
-    )
-    .with_identity_advice(match options.get(Key::CertFile) {
+    let Some((key, given)) = options.first_of(&[Key::AuthEndpoint, Key::AuthUrl]) else {
+        let advice = options.advice(context, Key::AuthUrl);
+        let note = options.get(Key::Profile).map_or("", |_| ", since a profile is read only from clouds-public.yaml");
+        return Err(ConfigError(format!("{}: it needs Keystone's URL as well; {advice}{note}", credentials.origin)));
+    };
+    let (url, origin) = (options.url(context, given)?, given.origin.clone());
+    let identity_advice = match options.get(Key::CertFile) {
         Some(cert) => format!("check {} and its key", cert.origin),
         None => format!("{}, and its key", options.advice(context, Key::CertFile)),
-    });
+    };
+    let (tls, timeout) = (tls(&options, context)?, request_timeout(&options, context)?);
+    let login = [url.as_str(), &credentials.fingerprint()];
+    let client =
+        ApiClient::new(context.net.clone(), tls, timeout, origin.clone(), &login).with_identity_advice(identity_advice);
     client.conceal(credentials.secret.expose_secret());
-    let keystone = keystone::Keystone::new(url, auth_url.origin.clone(), credentials, wanted);
-    Ok(Some(Box::new(nova::Nova::new(client, keystone))))
+    let access = if key == Key::AuthUrl {
+        Access::Keystone(Box::new(Keystone::new(url, origin, credentials, Wanted::read(&options, context)?)))
+    } else {
+        // No other kind of secret may go to Nova.
+        let token = options.get(Key::Token).ok_or_else(|| given.error("it needs a token as well"))?;
+        client.conceal(&token.text);
+        let nova = Endpoint { url, region: None, setting: origin };
+        Access::Token(Arc::new(Session::without_keystone(token.text.as_str().into(), nova)))
+    };
+    Ok(Some(Box::new(Nova::new(client, access))))
+}
+
+fn request_timeout(options: &Options, context: &CloudContext) -> Result<Duration, ConfigError> {
+    let seconds = |given: &Given| {
+        let time = given.text.parse().ok().and_then(|seconds: f64| Duration::try_from_secs_f64(seconds.min(1e6)).ok());
+        time.ok_or_else(|| given.error("write a number of seconds"))
+    };
+    let timeout =
+        context.config.duration(REQUEST_TIMEOUT)?.or(options.get(Key::ApiTimeout).map(seconds).transpose()?);
+    Ok(timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(USUAL_REQUEST_TIMEOUT))
 }
 
 /// The region in clouds.yaml or a variable. A capture gets this one value, and nothing else of either.
 pub fn region_beside_credentials(context: &CloudContext) -> Result<Option<String>, Failure> {
     context.host.recorder.observe_now("openstack region", || {
         let options = Options::read(context).map_err(|ConfigError(why)| Failure::Fatal(why))?;
-        Ok(options.get(Key::Region).map(|region| region.text.clone()))
+        options.region_warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(options.first_of(&[Key::Region, Key::ComputeRegion]).map(|(_, region)| region.text.clone()))
     })
 }
 
@@ -93,6 +113,10 @@ fn faults(reply: &Reply) -> BTreeMap<String, Fault> {
     reply.json::<Map<_>>().unwrap_or_default().0
 }
 
+fn message(reply: &Reply) -> Option<String> {
+    faults(reply).values().find_map(|fault| fault.message.owned())
+}
+
 fn refusal(client: &ApiClient, reply: &Reply, advice: &str) -> Failure {
-    client.refusal(reply, faults(reply).values().find_map(|fault| fault.message.get()), advice)
+    client.refusal(reply, message(reply).as_deref(), advice)
 }

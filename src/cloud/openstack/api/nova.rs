@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use secrecy::ExposeSecret;
 use tokio::time::Instant;
+use url::Url;
 
 use super::keystone::{Keystone, Session};
 use super::server::{Flavor, Server};
-use super::{JSON, Link, below, faults, refusal};
+use super::{JSON, Link, below, faults, refusal, versions};
 use crate::cloud::common::lenient::{List, lenient_structs};
 use crate::cloud::{Api, Page};
 use crate::host::lock;
@@ -22,29 +23,36 @@ use crate::net::{ApiClient, Reply, Request};
 const MICROVERSIONS: [&str; 3] = ["2.47", "2.26", "2.1"];
 /// An administrator sees each server's user data, of up to 64 KiB, and a page must fit the limit for a reply.
 const PAGE_SIZE: &str = "200";
-const URL_SETTING: &str = "the region and os-endpoint-type, which choose Nova's URL from the catalog";
 
 lenient_structs! {
     /// Each reply has its own part of this.
     struct Body { server: Option<Server>, servers: Option<Vec<Server>>, servers_links: List<Link>, flavor: Option<Flavor> }
 }
 
+pub enum Access {
+    Keystone(Box<Keystone>),
+    Token(Arc<Session>),
+}
+
 pub struct Nova {
     client: ApiClient,
-    keystone: Keystone,
+    access: Access,
     session: Mutex<Option<Arc<Session>>>,
+    /// The session's URL of Nova, and where version discovery led from it.
+    discovered: Mutex<Option<(Url, Url)>>,
     /// An index into [`MICROVERSIONS`].
     microversion: AtomicUsize,
-    /// By id. Only an old Nova needs these look-ups.
-    flavors: Mutex<BTreeMap<String, Flavor>>,
+    /// By id. Only an old Nova needs these look-ups. `None` for one that it did not show.
+    flavors: Mutex<BTreeMap<String, Option<Flavor>>>,
 }
 
 impl Nova {
-    pub fn new(client: ApiClient, keystone: Keystone) -> Self {
+    pub fn new(client: ApiClient, access: Access) -> Self {
         Self {
             client,
-            keystone,
+            access,
             session: Mutex::default(),
+            discovered: Mutex::default(),
             microversion: AtomicUsize::new(0),
             flavors: Mutex::default(),
         }
@@ -55,8 +63,20 @@ impl Nova {
         if let Some(session) = current {
             return Ok(session);
         }
-        let session = Arc::new(self.keystone.log_in(&self.client).await?);
+        let session = match &self.access {
+            Access::Keystone(keystone) => Arc::new(keystone.log_in(&self.client).await?),
+            Access::Token(session) => session.clone(),
+        };
         Ok(lock(&self.session).insert(session).clone())
+    }
+
+    async fn api_url(&self, Session { nova, project_id, .. }: &Session) -> Result<Url, Failure> {
+        if let Some((_, api)) = lock(&self.discovered).clone().filter(|(root, _)| *root == nova.url) {
+            return Ok(api);
+        }
+        let api = versions::find_nova(&self.client, &nova.url, project_id.as_deref(), &nova.setting).await?;
+        *lock(&self.discovered) = Some((nova.url.clone(), api.clone()));
+        Ok(api)
     }
 
     /// A reply of any status, after one new login if the token is refused.
@@ -64,19 +84,21 @@ impl Nova {
         let mut refused_before = false;
         loop {
             let (session, step) = (self.session().await?, self.microversion.load(Ordering::Relaxed));
-            let mut url = below(&session.nova.url, path);
+            let mut url = below(&self.api_url(&session).await?, path);
             if !query.is_empty() {
                 url.query_pairs_mut().extend_pairs(query);
             }
             let request = Request::get(url)
-                .chosen_by(URL_SETTING)
+                .chosen_by(&session.nova.setting)
                 .header("accept", JSON)
                 .header("x-auth-token", session.token.expose_secret())
                 .header("openstack-api-version", format!("compute {}", MICROVERSIONS[step]))
                 .header("x-openstack-nova-api-version", MICROVERSIONS[step]);
             let reply = self.client.send(request).await?;
             match reply.status.as_u16() {
-                401 if !std::mem::replace(&mut refused_before, true) => *lock(&self.session) = None,
+                401 if matches!(self.access, Access::Keystone(_)) && !std::mem::replace(&mut refused_before, true) => {
+                    *lock(&self.session) = None
+                }
                 406 if step + 1 < MICROVERSIONS.len() => self.microversion.store(step + 1, Ordering::Relaxed),
                 _ => return Ok(reply),
             }
@@ -88,9 +110,12 @@ impl Nova {
             200..=299 => return reply.json(),
             // How an old Nova says 429.
             413 => return Err(self.client.busy(reply, Some("over the rate limit"), None)),
+            401 if matches!(self.access, Access::Token(_)) => {
+                return Err(self.client.credentials_refused(reply, None, "check that the token has not expired"));
+            }
             401 => "Nova refuses a new token from Keystone; check the region, or tell the cloud's operator",
             403 => "check that the credentials have the reader role in the project",
-            _ => &format!("check {URL_SETTING}"),
+            _ => &format!("check {}", reply.url_setting),
         };
         Err(refusal(&self.client, reply, advice))
     }
@@ -109,22 +134,28 @@ impl Nova {
             return Ok(mention.clone());
         };
         if let Some(known) = lock(&self.flavors).get(id) {
-            return Ok(known.clone());
+            return Ok(known.as_ref().unwrap_or(mention).clone());
         }
         let reply = self.ask(&["flavors", id], &[]).await?;
         let flavor = match reply.status.as_u16() {
             // Deleted or private: its id is all that there is.
-            403 | 404 => mention.clone(),
-            _ => self.body(&reply)?.flavor.ok_or_else(|| not_novas(&reply))?,
+            403 | 404 => None,
+            _ => Some(self.body(&reply)?.flavor.ok_or_else(|| not_novas(&reply))?),
         };
         lock(&self.flavors).insert(id.to_owned(), flavor.clone());
-        Ok(flavor)
+        Ok(flavor.unwrap_or_else(|| mention.clone()))
+    }
+
+    /// A flavor may be hidden only for a moment, so that is remembered for no longer than one look-up or listing.
+    fn forget_missing_flavors(&self) {
+        lock(&self.flavors).retain(|_, flavor| flavor.is_some());
     }
 }
 
 #[async_trait]
 impl Api for Nova {
     async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        self.forget_missing_flavors();
         let reply = self.ask(&["servers", id], &[]).await?;
         // A proxy's 404, or that of a wrong path, says nothing about the server.
         if reply.status == 404 && faults(&reply).contains_key("itemNotFound") {
@@ -135,6 +166,9 @@ impl Api for Nova {
     }
 
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
+        if cursor.is_none() {
+            self.forget_missing_flavors();
+        }
         let pattern = name.map(name_pattern);
         let query = [("limit", Some(PAGE_SIZE)), ("name", pattern.as_deref()), ("marker", cursor)];
         let query: Vec<_> = query.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
@@ -155,10 +189,8 @@ impl Api for Nova {
         let place = provider_id.strip_prefix("openstack://").and_then(|rest| rest.split_once('/'));
         let Some((region, _)) = place.filter(|(region, _)| !region.is_empty()) else { return Ok(()) };
         let session = self.session().await?;
-        if session.nova.region == region {
-            return Ok(());
-        }
-        let (named, own) = (excerpt(region), excerpt(&session.nova.region));
+        let Some(own) = session.nova.region.as_ref().filter(|own| *own != region) else { return Ok(()) };
+        let (named, own) = (excerpt(region), excerpt(own));
         Err(Failure::Fatal(format!("the provider ID names region {named}, but {own} was asked; give --region {named}")))
     }
 }

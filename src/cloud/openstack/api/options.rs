@@ -1,11 +1,15 @@
 //! The options of a login, from cloud.conf, clouds.yaml and `OS_*` variables. Each goes by its name in cloud.conf.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
 use strum::{Display, EnumIter, IntoEnumIterator};
+use url::Url;
 
 use super::clouds_yaml;
+use crate::cloud::common::api::web_url;
 use crate::cloud::{CONFIG_LIMIT, CloudContext};
 use crate::config::ConfigError;
 use crate::host::read_given;
@@ -42,30 +46,66 @@ pub enum Key {
     #[strum(serialize = "key-file")]
     ClientKeyFile,
     TlsInsecure,
-    /// Not in cloud.conf. It stays in a layer only if it names a way to log in that is not supported.
+    // cloud.conf has none of the keys from here on.
+    /// It stays in a layer only if it names a way to log in that is not supported.
     AuthType,
+    DefaultDomainId,
+    DefaultDomainName,
+    SystemScope,
+    /// With `auth_type: admin_token`, Nova's URL.
+    AuthEndpoint,
+    ComputeEndpoint,
+    ComputeRegion,
+    ComputeInterface,
+    ComputeServiceType,
+    ComputeServiceName,
+    ApiTimeout,
+    Profile,
+    Verify,
 }
 
 impl Key {
-    /// Its names in clouds.yaml. In upper case after `OS_`, those are the variables.
-    pub fn client_names(self) -> Vec<String> {
-        let names: &[&str] = match self {
+    /// Its names in clouds.yaml, of which the first wins. In upper case after `OS_`, those are the variables.
+    pub fn client_names(self) -> &'static [&'static str] {
+        match self {
+            AuthUrl => &["auth_url"],
             Region => &["region_name"],
             OsEndpointType => &["endpoint_type", "interface"],
-            TenantId => &["tenant_id", "project_id"],
-            TenantName => &["tenant_name", "project_name"],
-            DomainId => &["domain_id", "default_domain"],
+            UserId => &["user_id"],
+            Username => &["username", "user_name"],
+            Password => &["password"],
+            TenantId => &["project_id", "tenant_id"],
+            TenantName => &["project_name", "tenant_name"],
+            DomainId => &["domain_id"],
+            DomainName => &["domain_name"],
+            UserDomainId => &["user_domain_id"],
+            UserDomainName => &["user_domain_name"],
             TenantDomainId => &["project_domain_id"],
             TenantDomainName => &["project_domain_name"],
+            TrustId => &["trust_id"],
             TrusteeId | TrusteePassword => &[],
+            ApplicationCredentialId => &["application_credential_id"],
+            ApplicationCredentialName => &["application_credential_name"],
+            ApplicationCredentialSecret => &["application_credential_secret"],
             Token => &["token", "auth_token"],
             CaFile => &["cacert"],
             CertFile => &["cert"],
             ClientKeyFile => &["key"],
             TlsInsecure => &["insecure"],
-            _ => &[&self.to_string().replace('-', "_")],
-        };
-        names.iter().map(|name| name.to_string()).collect()
+            AuthType => &["auth_type", "auth_plugin"],
+            DefaultDomainId => &["default_domain_id", "default_domain"],
+            DefaultDomainName => &["default_domain_name"],
+            SystemScope => &["system_scope"],
+            AuthEndpoint => &["endpoint", "url"],
+            ComputeEndpoint => &["compute_endpoint_override", "compute_endpoint"],
+            ComputeRegion => &["compute_region_name"],
+            ComputeInterface => &["compute_endpoint_type", "compute_interface"],
+            ComputeServiceType => &["compute_service_type"],
+            ComputeServiceName => &["compute_service_name"],
+            ApiTimeout => &["api_timeout"],
+            Profile => &["profile"],
+            Verify => &["verify"],
+        }
     }
 }
 
@@ -86,11 +126,29 @@ impl Given {
 
     /// The file that this value names.
     pub fn read(&self, context: &CloudContext) -> Result<Vec<u8>, Failure> {
-        let in_home = || Some(Path::new(&context.host.variable("HOME")?).join(self.text.strip_prefix("~/")?));
-        match in_home() {
+        match self.in_home(context) {
             Some(path) => read_given(&path, CONFIG_LIMIT),
             None if self.under_root => context.host.root.read(&self.text, CONFIG_LIMIT),
             None => read_given(Path::new(&self.text), CONFIG_LIMIT),
+        }
+    }
+
+    /// Whether this user may not read the file that this value names.
+    pub fn is_forbidden(&self, context: &CloudContext) -> bool {
+        let elsewhere =
+            || if self.under_root { context.host.root.resolve(&self.text) } else { self.text.clone().into() };
+        access(&self.in_home(context).unwrap_or_else(elsewhere), AccessFlags::R_OK) == Err(Errno::EACCES)
+    }
+
+    fn in_home(&self, context: &CloudContext) -> Option<PathBuf> {
+        Some(Path::new(&context.host.variable("HOME")?).join(self.text.strip_prefix("~/")?))
+    }
+
+    fn as_boolean(&self) -> Option<bool> {
+        match self.text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
         }
     }
 
@@ -116,19 +174,35 @@ pub struct Options {
     layers: Vec<Layer>,
     /// The file that gave `auth-url`, if it is a clouds.yaml.
     yaml_path: Option<String>,
+    pub region_warning: Option<String>,
 }
 
 impl Options {
     pub fn read(context: &CloudContext) -> Result<Self, ConfigError> {
         let mut file = Layer::new();
-        for key in Key::iter().filter(|key| *key != AuthType) {
+        for key in Key::iter().take_while(|key| *key != AuthType) {
             file.extend(Given::of_cloud_conf(context, &key.to_string())?.map(|given| (key, given)));
         }
         let variables = client_layer(|name| Given::of_variable(context, &format!("OS_{}", name.to_ascii_uppercase())));
         let entry = clouds_yaml::entry(context, file.contains_key(&AuthUrl), variables.contains_key(&AuthUrl))?;
-        let yaml = client_layer(|name| entry.as_ref()?.values.get(name).cloned());
-        let yaml_path = entry.map(|entry| entry.path).filter(|_| !file.contains_key(&AuthUrl));
-        Ok(Self { layers: vec![file, yaml, variables], yaml_path })
+        let yaml_path = entry.as_ref().map(|entry| entry.path.clone()).filter(|_| !file.contains_key(&AuthUrl));
+        let (values, region_warning) =
+            entry.unwrap_or_default().in_region(context, file.get(&Region), variables.get(&Region));
+        let yaml = client_layer(|name| values.get(name).cloned());
+        Ok(Self { layers: vec![file, yaml, variables], yaml_path, region_warning })
+    }
+
+    /// A URL, in which `{region_name}` stands for the region.
+    pub fn url(&self, context: &CloudContext, given: &Given) -> Result<Url, ConfigError> {
+        const PLACEHOLDER: &str = "{region_name}";
+        let text = match self.get(Region).map(|region| &region.text).or(context.settings.region.as_ref()) {
+            Some(region) => given.text.replace(PLACEHOLDER, region),
+            None if given.text.contains(PLACEHOLDER) => {
+                return Err(given.error(&format!("it needs a region; {}", self.advice(context, Region))));
+            }
+            None => given.text.clone(),
+        };
+        web_url(&text).ok_or_else(|| given.error("write a URL, such as https://HOST:5000/v3"))
     }
 
     pub fn get(&self, key: Key) -> Option<&Given> {
@@ -143,7 +217,7 @@ impl Options {
 
     /// How to give `key`, spelled for the place that has the other options: "set ca-file in …".
     pub fn advice(&self, context: &CloudContext, key: Key) -> String {
-        let name = key.client_names().pop().unwrap_or_default();
+        let name = key.client_names().first().copied().unwrap_or_default();
         match &self.yaml_path {
             Some(path) => format!("set {name} in {path}"),
             None if self.layers[0].is_empty() => format!("set OS_{}", name.to_ascii_uppercase()),
@@ -156,14 +230,28 @@ impl Options {
 fn client_layer(find: impl Fn(&str) -> Option<Given>) -> Layer {
     let mut layer: Layer =
         Key::iter().filter_map(|key| Some((key, key.client_names().iter().find_map(|name| find(name))?))).collect();
-    let Some(auth_type) = layer.remove(&AuthType) else { return layer };
+    // `verify` is a switch, or the path of a CA file.
+    if let Some(verify) = layer.remove(&Verify) {
+        match verify.as_boolean() {
+            Some(true) => {}
+            Some(false) => drop(layer.insert(TlsInsecure, Given { text: "true".into(), ..verify })),
+            None => drop(layer.entry(CaFile).or_insert(verify)),
+        }
+    }
+    if let Some(insecure) = layer.get_mut(&TlsInsecure).filter(|insecure| insecure.as_boolean() == Some(true)) {
+        insecure.text = "true".into();
+    }
     // A shell may still hold the secret of an earlier login.
-    let unused: &[Key] = match auth_type.text.to_ascii_lowercase().trim_start_matches("v2").trim_start_matches("v3") {
-        "password" => &[Token, ApplicationCredentialSecret],
-        "token" => &[Password, ApplicationCredentialSecret],
-        "applicationcredential" => &[Password, Token],
+    let auth_type = layer.remove(&AuthType);
+    let name = auth_type.as_ref().map(|given| given.text.to_ascii_lowercase()).unwrap_or_default();
+    let unused: &[Key] = match name.trim_start_matches("v2").trim_start_matches("v3") {
+        "" => &[AuthEndpoint],
+        "password" => &[Token, ApplicationCredentialSecret, AuthEndpoint],
+        "token" => &[Password, ApplicationCredentialSecret, AuthEndpoint],
+        "applicationcredential" => &[Password, Token, AuthEndpoint],
+        "admin_token" | "token_endpoint" => &[Password, ApplicationCredentialSecret],
         _ => {
-            layer.insert(AuthType, auth_type);
+            layer.extend(auth_type.map(|given| (AuthType, given)));
             &[]
         }
     };

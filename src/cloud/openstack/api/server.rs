@@ -1,5 +1,6 @@
 //! Nova's description of a server, as facts.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use serde::Deserialize;
@@ -119,17 +120,18 @@ impl Server {
 fn addresses(networks: &Map<List<Address>>) -> (Vec<Nic>, Vec<IpAddr>) {
     let (mut nics, mut floating) = (Vec::<Nic>::new(), Vec::new());
     for (network, entries) in &networks.0 {
+        let mut by_mac = HashMap::new();
         for entry in entries.iter() {
             let (ips, mac) = (entry.addr.get(), entry.mac.get().and_then(Mac::parse));
             if entry.kind.get() == Some("floating") {
                 floating.extend(ips);
-            } else if let Some(nic) =
-                nics.iter_mut().find(|nic| nic.mac == mac && nic.network.as_ref() == Some(network))
-            {
-                nic.addresses.extend(ips);
-            } else {
-                nics.push(Nic { mac, network: Some(network.clone()), addresses: ips });
+                continue;
             }
+            let at = *by_mac.entry(mac.map(|Mac(bytes)| bytes)).or_insert(nics.len());
+            if at == nics.len() {
+                nics.push(Nic { mac, network: Some(network.clone()), addresses: Vec::new() });
+            }
+            nics[at].addresses.extend(ips);
         }
     }
     floating.sort();

@@ -65,7 +65,8 @@ impl Client {
         let ca_advice = format!("{} {}", if ca.is_some() { "check" } else { "set" }, key_in(config, CA_FILE));
         let tls = Tls { ca, identity: None, insecure: is_insecure(config, INSECURE)?, ca_advice };
         let url_setting = key_in(config, URI);
-        let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
+        let login = [base.as_str(), &username, &password];
+        let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone(), &login);
         let login_advice = format!("check username, which ends in @PROFILE, and password in {}", config.path);
         let client = Self {
             http,
@@ -77,11 +78,8 @@ impl Client {
             login: Mutex::default(),
         };
         let password = client.password.expose_secret();
-        for secret in
-            [password, &form_urlencoded::byte_serialize(password.as_bytes()).collect::<String>(), &client.basic()]
-        {
-            client.http.conceal(secret);
-        }
+        client.http.conceal(password);
+        client.http.conceal(&client.basic());
         Ok(Some(client))
     }
 
@@ -130,12 +128,13 @@ impl Client {
 
     fn refusal(&self, reply: &Reply) -> Failure {
         let fault = Fault::deserialize(parse(reply, "fault").unwrap_or_default()).unwrap_or_default();
+        let words = fault.detail.get().or(fault.reason.get());
         let advice = match reply.status.as_u16() {
-            401 => &self.login_advice,
+            401 => return self.http.credentials_refused(reply, words, &self.login_advice),
             400 | 403 => "check that the user may read the VM, and vms under [filters] if it is set",
             _ => &format!("check {}", self.url_setting),
         };
-        self.http.refusal(reply, fault.detail.get().or(fault.reason.get()), advice)
+        self.http.refusal(reply, words, advice)
     }
 
     fn basic(&self) -> String {
@@ -173,6 +172,9 @@ impl Client {
                 Ok(Login::Token(token.into()))
             }
             (_, None) if reply.status.is_success() => Err(self.foreign(&reply)),
+            (_, words) if matches!(reply.status.as_u16(), 200 | 400 | 401 | 403) => {
+                Err(self.http.credentials_refused(&reply, words, &self.login_advice))
+            }
             (_, words) => Err(self.http.refusal(&reply, words, &self.login_advice)),
         }
     }

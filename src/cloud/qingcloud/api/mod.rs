@@ -36,7 +36,8 @@ pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigErr
     let zone = zone.ok_or_else(|| ConfigError(format!("{}: it needs a zone, such as zone: pek3", sdk.path)))?;
     let url_setting = format!("protocol, host, port and uri in {}", sdk.path);
     let tls = Tls { ca_advice: SYSTEM_CA_ADVICE.into(), ..Tls::default() };
-    let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone());
+    let login = [sdk.endpoint.as_str(), &sdk.key_id, sdk.secret.expose_secret()];
+    let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone(), &login);
     http.conceal(&sdk.key_id);
     http.conceal(sdk.secret.expose_secret());
     let in_app_cluster = AtomicBool::new(context.config.boolean(IS_APP)?);
@@ -99,7 +100,10 @@ impl Iaas {
         let words = message.map_or_else(|| format!("error {code}"), |message| format!("error {code}: {message}"));
         let advice = match code {
             5000..6000 => return self.http.busy(reply, Some(&words), None),
-            1200 => &format!("check qy_access_key_id and qy_secret_access_key in {}", self.sdk.path),
+            1200 => {
+                let advice = format!("check qy_access_key_id and qy_secret_access_key in {}", self.sdk.path);
+                return self.http.credentials_refused(reply, Some(&words), &advice);
+            }
             1300 => "the request has expired, so check this machine's clock",
             1400 => &format!("check that the key may call DescribeInstances in zone {}", self.http.quote(&self.zone)),
             _ => &format!("check the zone, which is {}, and the account", self.http.quote(&self.zone)),
