@@ -35,6 +35,10 @@ jobs:
       - run: cargo test --locked --workspace
       - run: packaging/build
       - run: packaging/test
+      - name: List the linked crates
+        run: |
+          version=$(cargo pkgid --locked | sed 's/.*[#@]//')
+          packaging/sbom "$(rustc --print host-tuple)" >"dist/nodemeta-$version-linux-${{ matrix.arch }}.cdx.json"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}

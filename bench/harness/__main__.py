@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import install, network, report
-from .cases import agent, api, footprint, nova, outages, scale, startup
+from .cases import agent, api, fleet, footprint, nova, outages, scale, startup
 from .context import BenchError, Context
 
 
@@ -49,8 +49,18 @@ SUITES = {
     "fleet": Suite(
         "Baseline",
         {
-            "agents": Case(scale.agents, (install.kubernetes_lab,)),
+            "agents": Case(fleet.agents, (install.kubernetes_lab,)),
             "instance-list": Case(api.instance_list),
+        },
+    ),
+    "scale": Suite(
+        "A tenth of the size",
+        {
+            "churn": Case(scale.churn),
+            "large-list": Case(scale.large_list),
+            "routes": Case(scale.routes),
+            # Last, since the kernel is busy removing them afterwards.
+            "interfaces": Case(scale.interfaces),
         },
     ),
 }
@@ -74,7 +84,7 @@ def parse_arguments() -> argparse.Namespace:
         help="the nodemeta to measure (default: $NODEMETA_BENCH_BINARY, else built by packaging/binary)",
     )
     parser.add_argument("--update-docs", action="store_true", help="rewrite the suites' tables in docs/performance.md")
-    parser.add_argument("--quick", action="store_true", help="a tenth of the rounds and agents: rough figures")
+    parser.add_argument("--quick", action="store_true", help="a tenth of the rounds and sizes: rough figures")
     parser.add_argument("--sealed", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     known = {*SUITES, *(name for suite in SUITES.values() for name in suite.cases)}

@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from .context import CLEAN_ENVIRONMENT, BenchError, Context
@@ -39,15 +39,25 @@ class Agent:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(rf"^{name}:\s*(\d+) kB", status, re.MULTILINE)[0]) / 1024
 
+    def _page(self, path: str) -> str:
+        self.check_alive()
+        with closing(http.client.HTTPConnection("127.0.0.1", self._metrics_port, timeout=10)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            if response.status != 200:
+                raise BenchError(f"{path} answered {response.status}")
+            return response.read().decode()
+
+    def seconds_to_answer(self, path: str) -> float:
+        started = time.monotonic()
+        self._page(path)
+        return time.monotonic() - started
+
     def refreshes(self) -> int:
         """Discoveries that have ended, the first included, by the agent's own metrics."""
-        self.check_alive()
-        connection = http.client.HTTPConnection("127.0.0.1", self._metrics_port, timeout=10)
         text = ""
         with suppress(ConnectionRefusedError):
-            connection.request("GET", "/metrics")
-            text = connection.getresponse().read().decode()
-        connection.close()
+            text = self._page("/metrics")
         return sum(int(count) for count in re.findall(r"^nodemeta_refreshes_total\S* (\d+)$", text, re.MULTILINE))
 
 

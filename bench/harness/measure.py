@@ -17,6 +17,7 @@ class Run:
     started: float
     ended: float
     output: str
+    cpu_seconds: float
 
     @property
     def seconds(self) -> float:
@@ -35,8 +36,8 @@ def run(contender: Contender) -> Run:
         redirections = [(os.POSIX_SPAWN_DUP2, stdout.fileno(), 1), (os.POSIX_SPAWN_DUP2, stderr.fileno(), 2)]
         started = time.monotonic()
         pid = os.posix_spawnp(contender.command[0], contender.command, environment, file_actions=redirections)
-        _, status = os.waitpid(pid, 0)
-        done = Run(started, time.monotonic(), _text(stdout))
+        _, status, usage = os.wait4(pid, 0)
+        done = Run(started, time.monotonic(), _text(stdout), usage.ru_utime + usage.ru_stime)
         missing = [text for text in contender.answer if text not in done.output]
         if status != 0 or missing:
             raise BenchError(
@@ -56,14 +57,20 @@ def median_seconds(contenders: list[Contender], rounds: int) -> list[float]:
     return [statistics.median(each[1:]) for each in times]
 
 
-def peak_mib(contender: Contender, rounds: int) -> float:
-    """Median peak resident memory.
+def median_cpu_seconds(contender: Contender, rounds: int) -> float:
+    return statistics.median(run(contender).cpu_seconds for _ in range(rounds))
+
+
+def run_with_peak_mib(contender: Contender) -> tuple[Run, float]:
+    """One run, and its peak resident memory.
 
     Linux reports the larger of a process's peaks before and after exec. A child of Python would
     show Python's; a child of GNU time, which is smaller than any contender, shows its own.
     """
     with tempfile.NamedTemporaryFile("r") as report:
-        timed = ["/usr/bin/time", "--format=%M", "--append", f"--output={report.name}", *contender.command]
-        for _ in range(rounds):
-            run(replace(contender, command=timed))
-        return statistics.median(int(line) for line in report) / 1024
+        timed = ["/usr/bin/time", "--format=%M", f"--output={report.name}", *contender.command]
+        return run(replace(contender, command=timed)), int(report.read()) / 1024
+
+
+def peak_mib(contender: Contender, rounds: int) -> float:
+    return statistics.median(run_with_peak_mib(contender)[1] for _ in range(rounds))

@@ -80,6 +80,15 @@ def _enter_new_namespace(stack: ExitStack) -> int:
     return stack.enter_context(_current_namespace())
 
 
+@contextmanager
+def spare_namespace() -> Iterator[str]:
+    """The path of an empty namespace, to hold the far ends of links."""
+    with ExitStack() as stack:
+        with _returning():
+            descriptor = _enter_new_namespace(stack)
+        yield f"/proc/{os.getpid()}/fd/{descriptor}"
+
+
 class Cloud:
     """The far end of the guest's link, where the mocks listen."""
 

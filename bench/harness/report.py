@@ -53,7 +53,7 @@ def others_load() -> float:
 
 def conditions(load: float, quick: bool) -> str:
     state = "**Taken on a loaded machine**" if load > LOADED else "Taken on an idle machine"
-    rough = " **Rough:** `--quick` has a tenth of the rounds and agents." if quick else ""
+    rough = " **Rough:** `--quick` has a tenth of the rounds and sizes." if quick else ""
     return f"{state} (others used {load:.0%} of the CPU between cases): {_machine()}.{rough}"
 
 

@@ -3,10 +3,10 @@
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::show::{self, FORMATS, format_flag};
-use super::{Invocation, argument, print};
+use super::{Invocation, argument, print, print_all};
 use crate::error::Error;
 use crate::inventory::Inventory;
-use crate::output::{self, style::Style, table};
+use crate::output::{self, progress::Counter, style::Style, table};
 
 pub(super) fn command() -> Command {
     let get = Command::new("get")
@@ -43,13 +43,14 @@ pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Resul
         }
         Some((_, arguments)) => {
             let pattern = arguments.get_one::<String>("name").map(String::as_str);
-            let identities =
-                Inventory::connect(invocation.context, None).await?.list(pattern, arguments.get_flag("all")).await?;
-            print(&match argument(arguments, "output") {
-                "json" => output::json(&identities),
-                "yaml" => output::yaml(&identities),
-                _ => table::instances(&identities, Style::for_stream(&std::io::stdout())),
-            })
+            let inventory = Inventory::connect(invocation.context, None).await?;
+            let counter = Counter::new("instances read");
+            let identities = inventory.list(pattern, arguments.get_flag("all"), move || counter.increment()).await?;
+            match argument(arguments, "output") {
+                "json" => print_all(output::json_list(identities)),
+                "yaml" => print_all(output::yaml_list(identities)),
+                _ => print_all(table::instances(identities).lines(Style::for_stream(&std::io::stdout()))),
+            }
         }
         None => Ok(()),
     }

@@ -13,7 +13,7 @@ mod setup;
 mod show;
 mod write;
 
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::ArgMatches;
@@ -64,10 +64,15 @@ async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
     }
 }
 
-/// Writes a result. A reader that has had enough, such as `head`, is no failure.
 fn print(text: &str) -> Result<(), Error> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    print_all([text])
+}
+
+/// Writes a result. A reader that closes the pipe early, such as `head`, is no failure.
+fn print_all(pieces: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), Error> {
+    let mut stdout = BufWriter::new(std::io::stdout().lock());
+    let written = pieces.into_iter().try_for_each(|piece| stdout.write_all(piece.as_ref().as_bytes()));
+    match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Error::Failed(format!("cannot write to stdout: {error}")))
         }

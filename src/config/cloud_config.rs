@@ -13,7 +13,7 @@ use super::{ConfigError, gcfg, parse_duration, typed_text, yaml};
 pub struct Entry {
     pub section: String,
     pub key: String,
-    /// `None` for a key that stands alone.
+    /// `None` for a key without `=`.
     pub value: Option<String>,
     /// 0 when not known.
     pub line: usize,
@@ -68,7 +68,7 @@ impl CloudConfig {
         Ok(last.filter(|value| !value.is_empty()).cloned())
     }
 
-    /// Each value given since the key last stood alone.
+    /// Each value given since the key was last given without `=`.
     pub fn list(&self, name: &str) -> Vec<String> {
         let values: Vec<_> =
             self.entries.iter().filter(|entry| entry.is(name)).map(|entry| entry.value.clone()).collect();
@@ -109,11 +109,17 @@ impl CloudConfig {
         ConfigError(format!("{}:{line} {}: {why}", self.path, entry.key))
     }
 
-    /// One warning for each value that a `#` or `;` seems to have cut short.
+    /// A warning for each of the first few values that a `#` or `;` seems to have cut short.
     pub fn warnings(&self) -> Vec<String> {
+        const MOST_WARNINGS: usize = 5;
         let advice =
             "the value ends at # or ;, which starts a comment; if that is part of the value, put it in double quotes";
-        self.entries.iter().filter(|entry| entry.cut_by_comment).map(|entry| self.error_at(entry, advice).0).collect()
+        let mut cut = self.entries.iter().filter(|entry| entry.cut_by_comment);
+        let mut warnings = Vec::from_iter(cut.by_ref().take(MOST_WARNINGS).map(|entry| self.error_at(entry, advice).0));
+        if let more @ 1.. = cut.count() {
+            warnings.push(format!("{}: {more} more values end at # or ;", self.path));
+        }
+        warnings
     }
 
     /// A copy with the `public` keys, and the `names_only` keys without their values.

@@ -5,14 +5,17 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::{Entry, STRAY_CONTROL};
+use super::Entry;
+
+const MOST_KEYS: usize = 10_000;
+const LONGEST_NAME: usize = 256;
 
 /// The entries in order, with section and key names in lower case. Subsections are left out.
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
     // gcfg refuses a NUL. It takes a bare CR for a blank, and so would read such a file as one comment.
     let is_one_line = !text.contains('\n');
     if let Some(at) = text.lines().position(|line| line.contains('\0') || (is_one_line && line.trim().contains('\r'))) {
-        return Err(format!("line {}: {STRAY_CONTROL}", at + 1));
+        return Err(format!("line {}: a NUL or a bare CR; save the file as UTF-8, with LF or CRLF line ends", at + 1));
     }
     let mut scanner = Scanner { chars: text.chars().peekable(), line: 1 };
     scanner.entries().map_err(|why| format!("line {}: {why}", scanner.line))
@@ -48,7 +51,10 @@ impl Scanner<'_> {
                     let entry = self.entry()?;
                     match &place {
                         Place::BeforeAnySection => {
-                            return Err("a key stands before any section; put a header such as [Global] above it");
+                            return Err("a key comes before any section; put a header such as [Global] above it");
+                        }
+                        _ if entries.len() == MOST_KEYS => {
+                            return Err("over the limit of 10,000 keys; check that this is the right file");
                         }
                         Place::Section(section) => entries.push(Entry { section: section.clone(), ..entry }),
                         Place::Subsection => {}
@@ -98,6 +104,9 @@ impl Scanner<'_> {
     fn name(&mut self) -> Scanned<String> {
         let mut name = String::from(self.chars.next_if(|c| c.is_alphabetic()).ok_or(BAD_NAME)?);
         name.extend(std::iter::from_fn(|| self.chars.next_if(|c| c.is_alphanumeric() || *c == '-')));
+        if name.len() > LONGEST_NAME {
+            return Err("a section's or key's name is over the limit of 256 bytes; shorten it");
+        }
         self.skip_blanks();
         Ok(name.to_lowercase())
     }

@@ -7,6 +7,8 @@ use super::ConfigError;
 use super::catalog::{Kind, Setting};
 use crate::model::text::{closest, excerpt};
 
+const MOST_ITEMS: usize = 1000;
+
 /// One occurrence of a setting.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Given {
@@ -80,7 +82,14 @@ impl Layer {
     pub fn list<T>(&self, setting: Setting, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, ConfigError> {
         let all = self.given_or_default(setting);
         let items = all.iter().flat_map(|given| given.value.split(',').map(move |item| (given, item.trim())));
-        items.filter(|(_, item)| !item.is_empty()).map(|(given, item)| checked(given, item, &parse)).collect()
+        let items = items.filter(|(_, item)| !item.is_empty());
+        if let Some((given, _)) = items.clone().nth(MOST_ITEMS) {
+            return Err(ConfigError(format!(
+                "{}: the list is over the limit of 1,000 items; shorten it",
+                given.origin
+            )));
+        }
+        items.map(|(given, item)| checked(given, item, &parse)).collect()
     }
 
     pub fn switch(&self, setting: Setting) -> Result<bool, ConfigError> {

@@ -18,8 +18,6 @@ pub use settings::{ApiMode, LogFormat, NodeSync, Settings, Target};
 pub const OUTPUT_DIR: &str = "/run/nodemeta";
 pub const STATE_DIR: &str = "/var/lib/nodemeta";
 
-const STRAY_CONTROL: &str = "a NUL or a bare CR; save the file as UTF-8, with LF or CRLF line ends";
-
 /// Bad usage or configuration. The text names the place, the cause and the remedy, and never a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

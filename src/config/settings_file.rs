@@ -4,7 +4,7 @@ use ini::{Ini, ParseOption};
 
 use super::catalog::{Kind, Setting};
 use super::layers::closest_setting;
-use super::{ConfigError, Layer, STRAY_CONTROL, typed_text};
+use super::{ConfigError, Layer, typed_text};
 use crate::model::text::excerpt;
 
 pub const DEFAULT_PATH: &str = "/etc/nodemeta/nodemeta.conf";
@@ -13,17 +13,29 @@ pub fn parse(path: &str, bytes: &[u8]) -> Result<Layer, ConfigError> {
     let text = typed_text(bytes).map_err(|why| ConfigError(format!("{path}: {why}")))?;
     let mut layer = Layer::default();
     // Line by line, because rust-ini reports no line for a key, and merges a bare key into the next one.
-    for (number, line) in text.lines().enumerate() {
+    for (number, line) in lines(&text).enumerate() {
         let place = format!("{path}: line {}", number + 1);
         add_line(&mut layer, line.trim(), &place).map_err(|why| ConfigError(format!("{place}: {why}")))?;
     }
     Ok(layer)
 }
 
+/// Each line with its end, which may be LF, CRLF or CR.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let line = rest.split_inclusive(['\r', '\n']).next()?;
+        let crlf = line.ends_with('\r') && rest[line.len()..].starts_with('\n');
+        let (line, after) = rest.split_at(line.len() + usize::from(crlf));
+        rest = after;
+        Some(line)
+    })
+}
+
 fn add_line(layer: &mut Layer, line: &str, place: &str) -> Result<(), String> {
     const NOT_A_SETTING: &str = "write each setting as NAME = VALUE, and start a comment with #";
-    if line.contains(['\0', '\r']) {
-        return Err(STRAY_CONTROL.into());
+    if line.contains('\0') {
+        return Err("a NUL byte; save the file as UTF-8".into());
     } else if line.is_empty() || line.starts_with(['#', ';']) {
         return Ok(());
     }

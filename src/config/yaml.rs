@@ -3,10 +3,19 @@
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_saphyr::granit_parser::ErrorKind::{TabInBlockIndentation, TabInIndentation, TabInPlainScalar};
+use serde_saphyr::granit_parser::ErrorKind::{
+    RecursionLimitExceeded, TabInBlockIndentation, TabInIndentation, TabInPlainScalar,
+};
 use serde_saphyr::{DoubleQuoted, DuplicateKeyPolicy, Error, ExternalMessageSource};
 
 use crate::model::text::escape_unprintable;
+
+const MOST_VALUES: usize = 50_000;
+const MOST_TEXT: usize = 4 << 20;
+const TOO_LARGE: &str = "with its aliases expanded, the YAML is over the limit of 50,000 values, 4 MiB or 64 levels; \
+    use fewer aliases, or remove what is not needed";
+const MALFORMED: &str =
+    "not the YAML that is expected here; check the indentation, and quote values with special characters";
 
 /// Parse into typed `String`s: an untyped `0123` would become a number.
 pub fn parse<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T, String> {
@@ -19,7 +28,18 @@ pub fn parse_keeping_last<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<
 }
 
 fn parse_with<T: DeserializeOwned>(text: impl AsRef<str>, duplicate_keys: DuplicateKeyPolicy) -> Result<T, String> {
-    let options = serde_saphyr::options! { duplicate_keys: duplicate_keys, with_snippet: false };
+    let options = serde_saphyr::options! {
+        duplicate_keys: duplicate_keys,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_nodes: MOST_VALUES,
+            max_total_scalar_bytes: MOST_TEXT,
+            max_recorded_anchor_events: 2 * MOST_VALUES,
+            max_recorded_anchor_bytes: 2 * MOST_TEXT,
+            // It would refuse a hundred clouds that share one anchor.
+            enforce_alias_anchor_ratio: false,
+        },
+    };
     serde_saphyr::from_str_with_options(text.as_ref(), options).map_err(|error| {
         error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause(error.original_error())
     })
@@ -28,14 +48,18 @@ fn parse_with<T: DeserializeOwned>(text: impl AsRef<str>, duplicate_keys: Duplic
 /// The parser's own message can quote a value, such as a password that starts with `*`.
 fn cause(error: &Error) -> &'static str {
     match error {
+        Error::Budget { .. } => TOO_LARGE,
         Error::DuplicateMappingKey { .. } => "a key is given twice; remove one",
-        Error::ExternalMessage { source, .. }
-            if let ExternalMessageSource::Parser(error) = &**source
-                && matches!(error.kind(), TabInBlockIndentation | TabInIndentation | TabInPlainScalar) =>
-        {
-            "YAML cannot be indented with tabs; use spaces"
+        Error::ExternalMessage { source, .. } if let ExternalMessageSource::Parser(error) = &**source => {
+            match error.kind() {
+                TabInBlockIndentation | TabInIndentation | TabInPlainScalar => {
+                    "YAML cannot be indented with tabs; use spaces"
+                }
+                RecursionLimitExceeded => TOO_LARGE,
+                _ => MALFORMED,
+            }
         }
-        _ => "not the YAML that is expected here; check the indentation, and quote values with special characters",
+        _ => MALFORMED,
     }
 }
 

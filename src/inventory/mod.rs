@@ -65,20 +65,24 @@ impl Inventory {
         Ok(self.identity(facts))
     }
 
-    /// Sorted by name. `pattern` may hold `*` and `?`.
-    pub async fn list(&self, pattern: Option<&str>, all: bool) -> Result<Vec<Identity>, InventoryError> {
+    /// Sorted by name. `pattern` may hold `*` and `?`. `on_read` is called for each instance, listed or not.
+    pub async fn list(
+        &self,
+        pattern: Option<&str>,
+        all: bool,
+        on_read: impl Fn(),
+    ) -> Result<impl Iterator<Item = Identity>, InventoryError> {
         let wanted_tags = self.context.settings.node.wanted_tags();
         let glob = WildMatch::new(pattern.unwrap_or("*"));
         let keep = |facts: &mut Facts| {
+            on_read();
             facts.keep_tags(&wanted_tags);
             let name_fits = glob.matches(facts.name.value().map_or("", String::as_str));
             name_fits && (all || facts.state == Known::Value(InstanceState::Running))
         };
         let query = self.query();
         let found = query.all(pattern.filter(|pattern| !pattern.contains(['*', '?'])), keep).await?;
-        let mut identities: Vec<Identity> = found.map(|facts| self.identity(facts)).collect();
-        identities.sort_by(|a, b| (&a.name, &a.instance_id).cmp(&(&b.name, &b.instance_id)));
-        Ok(identities)
+        Ok(found.map(|facts| self.identity(facts)))
     }
 
     /// Each has `timeout` from now on.

@@ -10,7 +10,9 @@ use crate::net::{Net, backoff::pause_after};
 
 /// Far above any real project, and within a small machine's memory.
 const MOST_INSTANCES: usize = 100_000;
-const MOST_BYTES: usize = 24 << 20;
+const MOST_MIB: usize = 64;
+/// The agent looks names up too, and has less memory.
+const MOST_MIB_FOR_A_NAME: usize = 24;
 /// A page may be empty because all that it held was deleted, and a cloud with two overlapping lists gives
 /// its pages twice. Beyond those, this many may bring nothing new.
 const MOST_PAGES_WITHOUT_NEWS: u32 = 20;
@@ -44,21 +46,33 @@ impl<'a> Query<'a> {
             [facts.name.value(), facts.hostname.value(), facts.instance_id.as_ref()].into_iter().flatten()
         }
         let is_named = |facts: &mut Facts| names(facts).any(|own| own.eq_ignore_ascii_case(name));
-        let mut matches: Vec<Facts> = self.all(Some(name), is_named).await?.collect();
+        let found = self.read_pages(Some(name), is_named, MOST_MIB_FOR_A_NAME).await?;
+        let mut matches: Vec<Facts> = found.iter().filter_map(|text| unpack(text)).collect();
         if matches.iter().any(|facts| names(facts).any(|own| own == name)) {
             matches.retain(|facts| names(facts).any(|own| own == name));
         }
         Ok(matches)
     }
 
-    /// Each instance that `keep` wants and may trim, once, though pages may shift while they are read.
+    /// Each instance that `keep` wants and may trim, by name and then by id.
     pub async fn all(
         &self,
         name: Option<&str>,
         keep: impl Fn(&mut Facts) -> bool,
-    ) -> Result<impl Iterator<Item = Facts>, Failure> {
+    ) -> Result<Box<dyn Iterator<Item = Facts> + Send>, Failure> {
+        let mut found = self.read_pages(name, keep, MOST_MIB).await?;
+        found.sort_by_cached_key(|text| unpack(text).map(|facts| (facts.name.value().cloned(), facts.instance_id)));
+        Ok(Box::new(found.into_iter().filter_map(|text| unpack(&text))))
+    }
+
+    /// Each instance once, though pages may shift while they are read. As JSON they take a fraction of the memory.
+    async fn read_pages(
+        &self,
+        name: Option<&str>,
+        keep: impl Fn(&mut Facts) -> bool,
+        most_mib: usize,
+    ) -> Result<Vec<Box<str>>, Failure> {
         let (mut seen, mut cursor, mut spare_pages) = (BTreeSet::new(), None, MOST_PAGES_WITHOUT_NEWS);
-        // As text they take a fraction of the room, which counts until the list is known to end.
         let (mut kept, mut kept_bytes) = (Vec::<Box<str>>::new(), 0);
         loop {
             let page = self.retry(|| self.api.page(name, cursor.as_deref())).await?;
@@ -73,9 +87,13 @@ impl<'a> Query<'a> {
             spare_pages =
                 if seen.len() == seen_before { spare_pages - 1 } else { MOST_PAGES_WITHOUT_NEWS.max(spare_pages + 1) };
             if page.next.is_none() {
-                return Ok(kept.into_iter().filter_map(|text| serde_json::from_str(&text).ok()));
-            } else if page.next == cursor || spare_pages == 0 || seen.len() > MOST_INSTANCES || kept_bytes > MOST_BYTES
-            {
+                return Ok(kept);
+            } else if seen.len() > MOST_INSTANCES || kept_bytes > most_mib << 20 {
+                return Err(Failure::Fatal(format!(
+                    "the API's list does not end within the limit of 100,000 instances or {most_mib} MiB; \
+                     use credentials that see fewer, or check for a proxy that mangles its paging"
+                )));
+            } else if page.next == cursor || spare_pages == 0 {
                 return Err(Failure::Fatal(format!(
                     "the API's list does not end, after {} instances; check for a proxy that mangles its paging",
                     seen.len()
@@ -108,4 +126,8 @@ impl<'a> Query<'a> {
             sleep(pause).await;
         }
     }
+}
+
+fn unpack(text: &str) -> Option<Facts> {
+    serde_json::from_str(text).ok()
 }

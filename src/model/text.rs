@@ -51,6 +51,8 @@ pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) ->
 pub fn closest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     choices
         .into_iter()
+        // The distance takes memory in proportion to both lengths.
+        .filter(|choice| typed.len() <= 4 * choice.len())
         .map(|choice| (strsim::damerau_levenshtein(typed, choice), choice))
         .filter(|(distance, choice)| *distance <= (choice.len() / 3).max(1))
         .min()

@@ -4,6 +4,8 @@ mod env;
 mod files;
 mod foreign_labels;
 mod json;
+mod list;
+pub mod progress;
 pub mod style;
 pub mod table;
 
@@ -12,3 +14,4 @@ pub use env::env;
 pub use files::{rewrite_target, write_files};
 pub use foreign_labels::ForeignLabels;
 pub use json::{json, json_line};
+pub use list::{json_list, yaml_list};

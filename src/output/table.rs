@@ -19,19 +19,23 @@ impl Table {
     }
 
     pub fn render(&self, style: Style) -> String {
+        self.lines(style).collect()
+    }
+
+    pub fn lines(&self, style: Style) -> impl Iterator<Item = String> {
         let columns = self.0.iter().map(Vec::len).max().unwrap_or(0);
         let widest = |column: usize| {
             self.0.iter().filter_map(|row| row.get(column)).map(|(_, text)| text.width()).max().unwrap_or(0)
         };
         let widths: Vec<usize> = (0..columns).map(widest).collect();
-        let line = |row: &Vec<(Tone, String)>| {
+        let line = move |row: &Vec<(Tone, String)>| {
             let cells = row
                 .iter()
                 .zip(&widths)
                 .map(|((tone, text), width)| style.paint(*tone, text) + &" ".repeat(width - text.width()));
             join(cells, "  ").trim_end().to_owned() + "\n"
         };
-        self.0.iter().map(line).collect()
+        self.0.iter().map(line)
     }
 }
 
@@ -66,7 +70,7 @@ pub fn identity(identity: &Identity, style: Style) -> String {
 }
 
 /// One line an instance.
-pub fn instances(identities: &[Identity], style: Style) -> String {
+pub fn instances(identities: impl Iterator<Item = Identity>) -> Table {
     let mut table =
         Table::with_header(&["NAME", "ID", "STATE", "ZONE", "TYPE", "RESOURCES", "INTERNAL-IP", "EXTERNAL-IP"]);
     for identity in identities {
@@ -82,7 +86,7 @@ pub fn instances(identities: &[Identity], style: Style) -> String {
         ];
         table.row(cells.map(|cell| cell.map_or((Tone::Faint, "-".to_owned()), |text| (Tone::Plain, text))));
     }
-    table.render(style)
+    table
 }
 
 fn resources(resources: &Resources) -> Option<String> {

@@ -6,6 +6,7 @@ mod bad_input;
 mod capture;
 mod cloud_apis;
 mod cloud_conf;
+mod config_limits;
 mod detection;
 mod discovery_end;
 mod doctor;

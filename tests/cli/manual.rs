@@ -19,7 +19,8 @@ fn pages() -> Vec<(PathBuf, String)> {
         ["", "examples/", "fuzz/", "packaging/", "tests/", "packaging/kubernetes/"].map(|at| format!("{at}README.md"));
     let manual =
         files_in(&repo("docs")).into_keys().filter(|name| name.ends_with(".md")).map(|it| format!("docs/{it}"));
-    manual.chain(readmes).map(|path| (repo(&path), read(&path))).collect()
+    let policies = ["CONTRIBUTING.md", "SECURITY.md"].map(String::from);
+    manual.chain(readmes).chain(policies).map(|path| (repo(&path), read(&path))).collect()
 }
 
 /// The bodies of the fenced blocks in `language`.

@@ -61,12 +61,26 @@ fn an_encoding_without_a_byte_order_mark_is_an_error_with_the_line_and_the_remed
         let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(show(path, &utf16).success().json(), show(path, text).success().json());
         let latin1 = [b"\n# Z\xfcrich\n", text.as_bytes()].concat();
-        for (content, line, remedy) in [
-            (utf16[2..].to_vec(), "line 1", "UTF-8"),
-            (latin1, "line 2", "UTF-8"),
-            (text.replace('\n', "\r").into_bytes(), "line 1", "CRLF"),
-        ] {
+        for (content, line, remedy) in [(utf16[2..].to_vec(), "line 1", "UTF-8"), (latin1, "line 2", "UTF-8")] {
             show(path, content).fails(2).says(path).says(line).says(remedy);
+        }
+    }
+}
+
+#[test]
+fn lines_that_end_in_cr_are_read_in_our_file_and_refused_in_cloud_conf_where_gcfg_sees_one_line() {
+    let [(ours, settings), (theirs, cloud_conf)] = FILES;
+    let cr = |text: &str| text.replace('\n', "\r");
+    assert_eq!(show(ours, cr(settings)).success().json(), show(ours, settings).success().json());
+    show(ours, "zone = a\r\n\rzoen = a\n").fails(2).says("line 3");
+    show(theirs, cr(cloud_conf)).fails(2).says(theirs).says("line 1").says("CRLF");
+}
+
+#[test]
+fn names_in_any_script_are_kept_as_typed() {
+    for region in ["Zürich", "Zu\u{308}rich", "华东 1", "Ｏｎｅ", "a\u{a0}b"] {
+        for (path, text) in FILES {
+            assert_eq!(show(path, text.replace("RegionOne", region)).success().json()["region"], region);
         }
     }
 }

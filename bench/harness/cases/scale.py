@@ -1,156 +1,126 @@
-"""50 and then 500 agents: what they cost the two servers, in peace and in trouble."""
+"""A node with thousands of interfaces or routes, and a project with 50,000 servers."""
 
-from collections import Counter
-from dataclasses import dataclass
+import ipaddress
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
-from ..cluster import Cluster, running_cluster
-from ..context import Context
-from ..fleet import Fleet, Traffic, new_fleet
-from ..network import guest_network
+from .. import cloud_apis
+from ..agents import Agent, agent_group
+from ..contenders import Contender
+from ..context import BenchError, Context, sleep_until, wait_until, write_files
+from ..guests import NovaGuest, on_openstack
+from ..measure import median_cpu_seconds, peak_mib, run_with_peak_mib
+from ..network import GUEST_ADDRESS, guest_network, ip, spare_namespace
 from ..report import Row, duration
-from ..server import at_once, queued
+from ..server import Server
 
-SMALL, LARGE, EXTRAPOLATED = 50, 500, 5000
-PERIOD, DEFAULT_PERIOD = 20, 300
-WINDOW = 2 * PERIOD
-OUTAGE = 5
-SLOW_RATE = 50
-SLICES = 10
-FLAGS = [f"--refresh={PERIOD}s"]
+GUEST_IPV6 = "2001:db8:1::10"
+POD_NETWORK = ipaddress.ip_address("10.128.0.0")
 
 
-@dataclass(frozen=True)
-class Peace:
-    size: int
-    right: int
-    boot: Traffic
-    steady: Traffic
-    private_mib: float
-
-    def per_agent(self) -> tuple[float, float, float, float]:
-        """Requests to boot, requests and CPU seconds a period, and private memory."""
-        periods = self.size * self.steady.seconds / PERIOD
-        return (
-            self.boot.requests / self.size,
-            self.steady.requests / periods,
-            self.steady.agents_cpu / periods,
-            self.private_mib,
-        )
+def _add_interfaces(count: int) -> None:
+    """Pairs of veths, each end up and with an address. IPv6 is off, so that they add no IPv6 routes."""
+    no_ipv6 = Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")
+    no_ipv6.write_text("1")
+    ip(*(f"link add veth{n} type veth peer name veth{n + 1}" for n in range(0, count, 2)))
+    no_ipv6.write_text("0")
+    ip(*(f"link set veth{n} up\naddress add {POD_NETWORK + n}/32 dev veth{n}" for n in range(count)))
 
 
-def _peace(fleet: Fleet) -> Peace:
-    boot, right = fleet.boot(FLAGS)
-    fleet.record(at_least=3)  # the Events that follow the last patches
-    steady = fleet.record(at_least=WINDOW)
-    private = sum(agent.memory_mib("RssAnon") for agent in fleet.agents) / len(fleet.agents)
-    return Peace(len(fleet.agents), right, boot, steady, private)
+def _add_routes(count: int) -> None:
+    ip(*(f"route add fd00:0:{n >> 16:x}:{n & 0xFFFF:x}::/64 dev eth0" for n in range(count)))
 
 
-def _cost(peace: Peace) -> str:
-    boot, requests, cpu, memory = peace.per_agent()
-    return f"{boot:.1f} requests to boot; {requests:.1f} and {duration(cpu)} of CPU a period; {memory:.1f} MiB private"
+def _cpu_and_memory(context: Context, add: Callable[[int], None], count: int) -> tuple[float, float]:
+    root = NovaGuest().root(context.scratch / "root")
+    command = [str(context.nodemeta), "get", "node-ip", "--ip-family=ipv4,ipv6", f"--root={root}"]
+    contender = Contender("nodemeta", command, [f"{GUEST_ADDRESS},{GUEST_IPV6}\n"])
+    with on_openstack():
+        ip(f"address add {GUEST_IPV6}/64 dev eth0", "route add default via 2001:db8:1::1")
+        add(count)
+        return median_cpu_seconds(contender, context.scaled(9)), peak_mib(contender, 1)
 
 
-def _busiest(steady: Traffic) -> float:
-    """The requests in the busiest tenth of a period, as a multiple of the mean."""
-    slices = Counter(int((request.arrived - steady.started) / (PERIOD / SLICES)) for request in steady.metadata)
-    return max(slices.values()) / (len(steady.metadata) / (SLICES * WINDOW / PERIOD))
-
-
-def _peace_rows(small: Peace, large: Peace) -> list[Row]:
-    growth = max(more / fewer for fewer, more in zip(small.per_agent(), large.per_agent(), strict=True))
-    busiest = _busiest(large.steady)
+def _tenfold(context: Context, what: str, add: Callable[[int], None], in_full: int) -> list[Row]:
+    count = context.scaled(in_full)
+    few, few_mib = _cpu_and_memory(context, add, count // 10)
+    many, many_mib = _cpu_and_memory(context, add, count)
     return [
         Row(
-            "Nodes right after all agents start at once",
-            f"{small.right} of {small.size} in {duration(small.boot.seconds)}",
-            f"{large.right} of {large.size} in {duration(large.boot.seconds)}",
-            "all",
-            (small.right, large.right) == (small.size, large.size),
-        ),
-        Row(
-            "Cost of one agent",
-            f"among {small.size}: {_cost(small)}",
-            f"among {large.size}: {_cost(large)}",
-            "linear: none grows over 1.25×",
-            growth <= 1.25,
-        ),
-        Row(
-            "Busiest tenth of a period, just after that start",
-            "in step, it would be 10× the mean",
-            f"{busiest:.2f}× the mean",
-            "even: at most 1.5×",
-            busiest <= 1.5,
-        ),
-        Row(
-            f"Writes in {WINDOW} s of steady state",
-            f"{small.size} agents: {small.steady.writes}",
-            f"{large.size} agents: {large.steady.writes}",
-            "0",
-            small.steady.writes + large.steady.writes == 0,
-        ),
+            f"{count:,} {what}: CPU and memory of one run",
+            f"{count // 10:,}: {duration(few)}, {few_mib:.1f} MiB",
+            f"{duration(many)} ({many / few:.1f}×), {many_mib:.1f} MiB",
+            "at most 12×, under 32 MiB",
+            many <= 12 * few and many_mib < 32,
+        )
     ]
 
 
-def _split(traffic: Traffic) -> str:
-    return f"{len(traffic.metadata):,} + {len(traffic.kubernetes):,}"
+def interfaces(context: Context) -> list[Row]:
+    return _tenfold(context, "interfaces", _add_interfaces, 20_000)
 
 
-def _trouble_row(case: str, calm: Traffic, troubled: Traffic, right: int, size: int) -> Row:
-    ratio = troubled.requests / calm.requests
-    return Row(
-        f"Requests (metadata + Kubernetes) {case}",
-        _split(calm),
-        f"{_split(troubled)} ({ratio:.2f}×); {right} Nodes right after {troubled.seconds:.0f} s",
-        "at most 2×",
-        ratio <= 2 and right == size,
-    )
+def routes(context: Context) -> list[Row]:
+    return _tenfold(context, "IPv6 routes", _add_routes, 100_000)
 
 
-def _trouble_rows(fleet: Fleet, cluster: Cluster, steady: Traffic, slow_rate: int) -> list[Row]:
-    def slow_down() -> None:
-        fleet.mock.pace = queued(slow_rate)
+def _replace_pods(namespace: str, seconds: int) -> Iterator[float]:
+    """Adds a Pod's interface and removes the one before, each second. Yields the end of that second."""
 
+    def add(n: int) -> str:
+        return f"link add pod{n} up type veth peer name pod{n} netns {namespace}\n"
+
+    ip(add(0))
+    for n in range(seconds):
+        end = time.monotonic() + 1
+        ip(add(n + 1) + f"address add {POD_NETWORK - 1 - n}/32 dev pod{n + 1}\nlink delete pod{n}")
+        yield end
+    ip(f"link delete pod{seconds}")
+
+
+def churn(context: Context) -> list[Row]:
+    count, root = context.scaled(2000), NovaGuest().root(context.scratch / "root")
+    with on_openstack(), spare_namespace() as pods, agent_group() as agents:
+        _add_interfaces(count)
+        agents.append(agent := Agent(context, root, [], metrics_port=9100))
+        wait_until(lambda: agent.refreshes() > 0, "the first discovery", limit=90)
+
+        started, cpu_before = time.monotonic(), agent.cpu_seconds()
+        for end in _replace_pods(pods, context.scaled(30)):
+            sleep_until(end)
+        share = (agent.cpu_seconds() - cpu_before) / (time.monotonic() - started)
+
+        # Afterwards, since answering takes CPU too.
+        slowest = 0.0
+        for end in _replace_pods(pods, context.scaled(10)):
+            while time.monotonic() < end:
+                slowest = max(slowest, agent.seconds_to_answer("/healthz"))
+                time.sleep(0.01)
+    if f"--node-ip={GUEST_ADDRESS}" not in (root / "run/nodemeta/kubelet.env").read_text():
+        raise BenchError("the agent lost its node IP")
+    case = f"Agent at {count:,} interfaces, one added and one removed each second"
+    return [
+        Row(f"{case}: CPU", "", f"{share:.2%} of a core", "under 0.2%", share < 0.002),
+        Row(f"{case}: slowest `/healthz`", "", duration(slowest), "within 100 ms", slowest <= 0.1),
+    ]
+
+
+def large_list(context: Context) -> list[Row]:
+    count = context.scaled(50_000)
+    api = cloud_apis.openstack(listed_servers=count)
+    root = write_files(context.scratch / "root", api.files)
     rows = []
-    for case, trouble in [
-        (f"when the mock is down for {OUTAGE} s", lambda: fleet.restart_mock(OUTAGE)),
-        (f"when kube-apiserver is killed, and started {OUTAGE} s later", lambda: cluster.restart(OUTAGE)),
-        (f"at {slow_rate} replies a second", slow_down),
-    ]:
-        troubled = fleet.record(trouble, at_least=WINDOW)
-        rows.append(_trouble_row(case, steady, troubled, fleet.count_right(within=0), len(fleet.agents)))
-    fleet.mock.pace = at_once
+    with guest_network(), Server(api.handler, cloud_apis.API_PORT, address="127.0.0.1").start():
+        for form, once_a_server in [
+            ("table", " running "),
+            ("json", '"state": "running"'),
+            ("yaml", 'state: "running"'),
+        ]:
+            command = [str(context.nodemeta), "instance", "list", "-o", form, f"--root={root}"]
+            done, mib = run_with_peak_mib(Contender("nodemeta", command, [f"worker-{count - 1}"]))
+            if (listed := done.output.count(once_a_server)) != count:
+                raise BenchError(f"`instance list -o {form}` gave {listed} of {count} servers")
+            figures = f"{mib:.0f} MiB, {duration(done.seconds)}"
+            rows.append(Row(f"`instance list -o {form}` of {count:,} servers", "", figures, "under 150 MiB", mib < 150))
     return rows
-
-
-def _recovery_row(fleet: Fleet) -> Row:
-    fleet.resize_all("m1.xlarge")
-    resize = fleet.record(lambda: fleet.count_right(within=6 * PERIOD))
-    right = fleet.count_right(within=0)
-    figure = f"{right} of {len(fleet.agents)} in {duration(resize.seconds)}"
-    return Row("Nodes that follow a resize after all that", "", figure, "all", right == len(fleet.agents))
-
-
-def _extrapolation_row(peace: Peace) -> Row:
-    scale = EXTRAPOLATED / peace.size
-    a_second = scale * (PERIOD / DEFAULT_PERIOD) / peace.steady.seconds
-    return Row(
-        f"{EXTRAPOLATED:,} nodes at the default refresh: computed, not run",
-        "",
-        f"{len(peace.steady.metadata) * a_second:.0f} metadata requests a second; a start of all takes "
-        f"{len(peace.boot.metadata) * scale:,.0f} + {len(peace.boot.kubernetes) * scale:,.0f} requests",
-    )
-
-
-def agents(context: Context) -> list[Row]:
-    size, slow_rate = context.scaled(LARGE), context.scaled(SLOW_RATE)
-    with guest_network(), running_cluster(context.scratch / "lab") as cluster:
-        with new_fleet(context, cluster, context.scaled(SMALL)) as fleet:
-            small = _peace(fleet)
-        with new_fleet(context, cluster, size) as fleet:
-            large = _peace(fleet)
-            troubles = [*_trouble_rows(fleet, cluster, large.steady, slow_rate), _recovery_row(fleet)]
-        with new_fleet(context, cluster, size) as fleet:
-            slow_boot, right = fleet.boot(FLAGS, queued(slow_rate))
-    slow = _trouble_row(f"to start all at {slow_rate} replies a second", large.boot, slow_boot, right, size)
-    return [*_peace_rows(small, large), *troubles, slow, _extrapolation_row(large)]

@@ -71,7 +71,7 @@ async fn ask(root: &Root, (cloud, id): (&str, &str), list: bool) {
     let context = node::context(root.path(), &settings).unwrap();
     let instances = Inventory::connect(context, None).await.unwrap();
     if list {
-        instances.list(None, true).await.iter().flatten().for_each(oracle::check);
+        instances.list(None, true, || ()).await.into_iter().flatten().for_each(|identity| oracle::check(&identity));
     } else if let Ok(identity) = instances.get(id).await {
         assert_eq!(identity.instance_id.as_deref(), Some(id));
         oracle::check(&identity);

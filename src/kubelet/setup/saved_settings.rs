@@ -56,14 +56,14 @@ impl SettingsFile {
             self.set(setting, &lines.ok_or_else(|| ConfigError(unsavable()))?);
             // Left in force, it would win over the block, or add to its list.
             let retire = |line| if sets(line, setting) { format!("{REPLACED}{line}") } else { line.to_owned() };
-            self.rest = self.rest.split_inclusive('\n').map(retire).collect();
+            self.rest = settings_file::lines(&self.rest).map(retire).collect();
         }
         Ok(())
     }
 
     /// Gives a setting this value, unless it has one.
     pub fn suggest(&mut self, name: Setting, value: &str) {
-        if !self.block.lines().chain(self.rest.lines()).any(|line| sets(line, name)) {
+        if !self.block.lines().chain(settings_file::lines(&self.rest)).any(|line| sets(line, name)) {
             self.set(name, &line(name, value).unwrap_or_default());
         }
     }
@@ -92,7 +92,7 @@ impl SettingsFile {
 
     /// The change back to the operator's own file, if setup has touched it.
     pub fn undo(&self) -> Option<Change> {
-        let own: String = self.rest.split_inclusive('\n').map(|line| line.trim_start_matches(REPLACED)).collect();
+        let own: String = settings_file::lines(&self.rest).map(|line| line.trim_start_matches(REPLACED)).collect();
         let touched = !self.block.is_empty() || own != self.rest;
         touched.then(|| Change::new(DEFAULT_PATH, if own.is_empty() { Wanted::Gone } else { Wanted::Text(own) }))
     }

@@ -10,8 +10,13 @@ use testkit::Nodemeta;
 
 /// An allocation beyond the cap fails, which ends the process with a signal.
 fn capped(node: Nodemeta) -> Nodemeta {
+    capped_at(64, node)
+}
+
+fn capped_at(mib: u32, node: Nodemeta) -> Nodemeta {
+    let script = format!(r#"ulimit -d {}; exec "$@""#, mib << 10);
     // Loading the system's roots would take most of each run's time.
-    node.env("SSL_CERT_FILE", "/dev/null").under(&["sh", "-ec", r#"ulimit -d 65536; exec "$@""#, "sh"])
+    node.env("SSL_CERT_FILE", "/dev/null").under(&["sh", "-ec", &script, "sh"])
 }
 
 /// Runs the cases side by side, since most only wait. A failure names its case.

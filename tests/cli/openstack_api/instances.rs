@@ -61,3 +61,24 @@ fn an_old_nova_is_asked_for_each_flavor_once() {
     assert_eq!(table.matches("m1.large").count(), 2, "{table}");
     assert_eq!(api.nova.paths().iter().filter(|path| path.contains("flavors")).count(), 2);
 }
+
+#[test]
+fn a_long_list_is_counted_on_a_terminal_and_nowhere_else() {
+    let api = OpenStackApi::start();
+    let template = api.cloud().servers[0].clone();
+    let server = |number| {
+        let mut server = template.clone();
+        server["id"] = json!(format!("00000000-0000-4000-8000-{number:012}"));
+        server
+    };
+    api.cloud().servers = (0..250).map(server).collect();
+    let root = workstation(&api, "");
+    let node = Nodemeta::without_metadata(&root);
+    let piped = node.run(&["instance", "list"]).success().never_shows("instances read");
+    let terminal = Terminal::open();
+    node.run_into(&["instance", "list"], Some(terminal.stream()), Some(terminal.stream())).success();
+    let shown = terminal.text();
+    let (progress, table) = shown.rsplit_once('\r').unwrap();
+    assert!(progress.ends_with(&format!("instances read: 100\rinstances read: 200\r{:19}", "")), "{progress:?}");
+    assert_eq!(table, piped.stdout);
+}

@@ -68,3 +68,13 @@ fn bad_settings_are_refused_but_do_not_block_undo() {
     node(&root).run(&["setup", "--undo"]).success().says("left as it is");
     assert!(!root.join(DROP_IN).exists());
 }
+
+#[test]
+fn a_setting_is_replaced_in_a_file_whose_lines_end_in_cr() {
+    let own = "# ours\rregion = old\rzone = a\r";
+    let root = with_kubeadm().file(SETTINGS, own);
+    node(&root).run(&["setup", "--region", "new"]).success();
+    assert!(text(&root, SETTINGS).ends_with("# ours\r# Replaced by nodemeta setup: region = old\rzone = a\r"));
+    node(&root).run(&["setup", "--undo"]).success();
+    assert_eq!(text(&root, SETTINGS), own);
+}
