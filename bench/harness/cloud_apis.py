@@ -1,6 +1,7 @@
-"""Mocks of the four cloud APIs, made from tests/samples. They count; tests/ checks the signatures."""
+"""Mocks of the cloud APIs, made from tests/samples. They count; tests/ checks the signatures."""
 
 import json
+import time
 import uuid
 from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
@@ -22,7 +23,7 @@ class CloudApi:
 
 
 def is_login(request: Request) -> bool:
-    return request.path.endswith(("/auth/tokens", "/oauth/token"))
+    return request.path.endswith(("/auth/tokens", "/oauth/token", "/sso-logout"))
 
 
 def _sample(name: str) -> str:
@@ -102,3 +103,34 @@ def ovirt() -> CloudApi:
 
     config = f"[connection]\nuri = {API_URL}/ovirt-engine/api\nusername = bench@internal\npassword = bench\n"
     return CloudApi(handler, {"etc/kubernetes/cloud.conf": config})
+
+
+def proxmox(vms: int = 1) -> CloudApi:
+    """One cluster. Its VM 100, `worker-0`, is the guest."""
+    started = time.monotonic()
+    entry = {"type": "qemu", "node": "pve1", "status": "running", "template": 0, "maxcpu": 4, "maxmem": 8 << 30}
+
+    def handler(request: Request) -> bytes:
+        if request.headers.get("authorization") != "PVEAPIToken=bench@pve!bench=bench":
+            return UNAUTHORIZED
+        match request.path.removeprefix("/api2/json/").split("/"):
+            case ["cluster", "resources"]:
+                running = entry | {"uptime": 9000 + int(time.monotonic() - started)}
+                return json_reply({"data": [running | {"vmid": 100 + n, "name": f"worker-{n}"} for n in range(vms)]})
+            case ["cluster", "status"]:
+                return json_reply({"data": [{"id": "cluster", "type": "cluster", "name": "bench", "quorate": 1}]})
+            case ["nodes", "pve1", "qemu", vmid, "config"]:
+                return json_reply({"data": {"digest": "0", "smbios1": f"uuid={proxmox_uuid(int(vmid) - 100)}"}})
+        return NOT_FOUND
+
+    cluster = f"url: {API_URL}/api2/json, token_id: bench@pve!bench, token_secret: bench, region: bench"
+    files = {
+        "etc/proxmox/config.yaml": f"clusters:\n- {{{cluster}}}\n",
+        "sys/class/dmi/id/bios_vendor": "Proxmox distribution of EDK II",
+        "sys/class/dmi/id/product_uuid": proxmox_uuid(0),
+    }
+    return CloudApi(handler, files)
+
+
+def proxmox_uuid(number: int) -> str:
+    return str(uuid.UUID(int=number, version=4))

@@ -147,7 +147,8 @@ spec:
             - {name: host-5, mountPath: "/host/var/lib/dhclient", readOnly: true}
             - {name: host-6, mountPath: "/host/var/lib/dhcp", readOnly: true}
             - {name: host-7, mountPath: "/host/var/lib/dhcpcd", readOnly: true}
-            - {name: host-8, mountPath: "/host/etc/qingcloud", readOnly: true}
+            - {name: host-8, mountPath: "/host/etc/proxmox", readOnly: true}
+            - {name: host-9, mountPath: "/host/etc/qingcloud", readOnly: true}
       volumes:
         # Shared with nodemeta.service, so that the lock lets only one of the two write.
         - name: output
@@ -171,6 +172,8 @@ spec:
         - name: host-7
           hostPath: {path: "/var/lib/dhcpcd"}
         - name: host-8
+          hostPath: {path: "/etc/proxmox"}
+        - name: host-9
           hostPath: {path: "/etc/qingcloud"}
 ---
 # RBAC cannot say "its own Node". The node's name in a pod's token can.

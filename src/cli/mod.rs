@@ -32,6 +32,7 @@ pub fn main() -> ExitCode {
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(dispatch(&matches));
+            runtime.block_on(crate::net::logout::finish());
             // A name look-up that is still waiting must not delay the exit.
             runtime.shutdown_background();
             outcome

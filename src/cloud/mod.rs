@@ -6,6 +6,7 @@ mod configs;
 pub mod detect;
 pub mod openstack;
 pub mod ovirt;
+pub mod proxmox;
 pub mod qingcloud;
 
 use std::path::Path;
@@ -24,7 +25,8 @@ use crate::net::Requests;
 use common::dmi::Dmi;
 pub use configs::CloudConfigs;
 
-pub static ALL: [&Cloud; 4] = [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD];
+pub static ALL: [&Cloud; 5] =
+    [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD, &proxmox::CLOUD];
 
 /// The limit for a cloud config and each file that it names.
 pub const CONFIG_LIMIT: u64 = 1 << 20;
@@ -112,8 +114,11 @@ impl CloudContext {
         Self { host, net, settings, config, is_query }
     }
 
-    /// Reads a file that the cloud config names. It lies under the root if the config does.
+    /// Reads a file that the cloud config names. It lies under the root if the config does, unless it starts with `~/`.
     pub fn read_named(&self, path: &str) -> Result<Vec<u8>, Failure> {
+        if let Some((below, home)) = path.strip_prefix("~/").and_then(|below| Some((below, std::env::home_dir()?))) {
+            return read_given(&home.join(below.trim_start_matches('/')), CONFIG_LIMIT);
+        }
         match self.settings.cloud_config {
             Some(_) => read_given(Path::new(path), CONFIG_LIMIT),
             None => self.host.root.read(path, CONFIG_LIMIT),
@@ -170,6 +175,11 @@ pub trait Api: Send + Sync {
     /// One page of instances, from the start or from an earlier page's `next`. A `name` only narrows the
     /// search: near misses may come too, and the caller compares it with each name, host name and id.
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure>;
+
+    /// Whether this has the form of [`Facts::other_provider_id`], which is searched for as a name is.
+    fn is_other_provider_id(&self, _text: &str) -> bool {
+        false
+    }
 
     /// Fails if the provider ID says that its instance is elsewhere, so that `get` would not find it.
     async fn check_provider_id(&self, _provider_id: &str) -> Result<(), Failure> {

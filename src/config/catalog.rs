@@ -94,7 +94,7 @@ settings! {
     Offline: Discovery, ON_NODE, Switch, "", "Send no packet";
     MetadataUrl: Discovery, ON_NODE, One("URL"), "", "Base URL of the metadata service, instead of searching for it";
     ConfigDrive: Discovery, ON_NODE, One("PATH"), "", "The config drive: a device, an image or a folder [default: found by label]";
-    CloudConfig: Discovery, ALL, One("FILE"), "", "The cloud provider's config [default: cloud.conf, cloud-config or qingcloud.yaml in /etc/kubernetes]";
+    CloudConfig: Discovery, ALL, One("FILE"), "", "The cloud provider's config [default: cloud.conf, cloud-config or qingcloud.yaml in /etc/kubernetes, or /etc/proxmox/config.yaml]";
     Api: Discovery, ON_NODE, One("WHEN"), "auto", "When to ask the cloud's API: auto, always or never";
     Timeout: Discovery, ALL, One("DURATION"), "60s", "The longest that discovery may take";
     LiveWait: Discovery, ON_NODE, One("DURATION"), "2s", "How long to wait for a source that has not answered, once the required fields are known";
@@ -104,7 +104,7 @@ settings! {
     Zone: Result, ON_NODE, One("NAME"), "", "Use this zone";
     InstanceType: Result, ON_NODE, One("NAME"), "", "Use this instance type";
     Publish: Result, [Labels, Write, Run, Setup, Doctor], List("WHAT"), "labels,node-ip,provider-id", "What reaches the kubelet and the Node";
-    ProviderIdFormat: Result, FIELDS, One("TEMPLATE"), "", "Form of the provider ID, with {id}, {region} and {zone} [default: the cloud's own]";
+    ProviderIdFormat: Result, FIELDS, One("TEMPLATE"), "", "Form of the provider ID, with {id}, {region}, {zone} and {vmid} [default: the cloud's own]";
     Label: Result, LABELS, List("KEY=VALUE"), "", "Add a fixed label";
     LabelFromTag: Result, LABELS, List("KEY[=LABEL]"), "", "Add a label from the instance's tags or metadata";
     HostLabel: Result, LABELS, Switch, "", "Add the hypervisor as nodemeta/host-id (needs the API)";

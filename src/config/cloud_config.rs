@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -42,6 +43,18 @@ pub struct CloudConfig {
     pub path: String,
     pub is_yaml: bool,
     entries: Vec<Entry>,
+    #[serde(skip)]
+    yaml: Option<YamlText>,
+}
+
+/// The whole file, for a cloud whose keys are nested.
+#[derive(Clone, PartialEq, Eq)]
+struct YamlText(String);
+
+impl fmt::Debug for YamlText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[secret]")
+    }
 }
 
 impl CloudConfig {
@@ -50,9 +63,14 @@ impl CloudConfig {
             let text = &typed_text(bytes)?;
             let is_yaml = looks_like_yaml(text);
             let entries = if is_yaml { yaml_entries(text)? } else { gcfg::parse(text)? };
-            Ok(Self { path: path.to_owned(), is_yaml, entries })
+            Ok(Self { path: path.to_owned(), is_yaml, entries, yaml: is_yaml.then(|| YamlText(text.to_string())) })
         };
         parse().map_err(|why: String| ConfigError(format!("{path}: {why}")))
+    }
+
+    /// The whole file, if it is YAML.
+    pub fn yaml<T: DeserializeOwned>(&self) -> Result<Option<T>, ConfigError> {
+        self.yaml.as_ref().map_or(Ok(None), |text| yaml::parse(&text.0).map_err(|why| self.error("", &why)))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -130,7 +148,7 @@ impl CloudConfig {
             (_, true) => Some(Entry { value: Some(String::new()), ..entry.clone() }),
             _ => None,
         };
-        Self { entries: self.entries.iter().filter_map(keep).collect(), ..self.clone() }
+        Self { entries: self.entries.iter().filter_map(keep).collect(), yaml: None, ..self.clone() }
     }
 }
 

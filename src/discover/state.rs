@@ -8,7 +8,7 @@ use crate::config::STATE_DIR;
 use crate::context::Context;
 use crate::error::Error;
 use crate::host::{read_given, replace_files};
-use crate::model::{Answer, Conventions, Facts, Failure, Known, Report, Resolved, SourceName, Trust};
+use crate::model::{Answer, Conventions, Facts, Failure, Known, Report, Resolved, SourceName, Trust, without_outdated};
 
 const FILE: &str = "state.json";
 const FORMAT_VERSION: u32 = 1;
@@ -34,6 +34,8 @@ impl State {
             };
             let state =
                 serde_json::from_slice::<Self>(&bytes).ok().filter(|state| state.state_version == FORMAT_VERSION);
+            // A restored copy of this disk has the same id under another VM id, which must not become its provider ID.
+            let state = state.map(|state| Self { facts: Facts { vmid: Known::Unknown, ..state.facts }, ..state });
             state.ok_or_else(|| {
                 Failure::Fatal(format!(
                     "{} is damaged, or from a newer nodemeta; the next live answer replaces it",
@@ -62,6 +64,7 @@ impl State {
 
     /// The live answers over the earlier state. `None` if there is no live answer about a sure instance.
     pub(super) fn after(reports: &[Report], resolved: &Resolved, conventions: &Conventions) -> Option<Self> {
+        let reports = without_outdated(reports, conventions);
         let accepted = |source| {
             reports.iter().find(|report| report.source == source && resolved.accepted.contains(&source))?.answer()
         };

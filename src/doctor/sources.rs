@@ -75,12 +75,13 @@ fn disagreements(discovery: &Discovery) -> impl Iterator<Item = Finding> {
     fn text(known: &Known<String>) -> Option<String> {
         (!known.is_unknown()).then(|| known.value().map_or("none".into(), |value| format!("\"{}\"", excerpt(value))))
     }
-    const COMPARED: [(Field, Read); 5] = [
+    const COMPARED: [(Field, Read); 6] = [
         (Field::Name, |facts| text(&facts.name)),
         (Field::Region, |facts| text(&facts.region)),
         (Field::Zone, |facts| text(&facts.zone)),
         (Field::InstanceType, |facts| text(&facts.instance_type)),
         (Field::ProjectId, |facts| text(&facts.project_id)),
+        (Field::Vmid, |facts| text(&facts.vmid)),
     ];
     COMPARED.into_iter().filter_map(|(field, read)| {
         let said = |source: &SourceName| {

@@ -50,7 +50,7 @@ impl Inventory {
         let by_provider_id = (self.cloud.parse_provider_id)(wanted);
         if by_provider_id.is_some() {
             query.check_provider_id(wanted).await?;
-        } else if wanted.contains("://") {
+        } else if wanted.contains("://") && !self.api.is_other_provider_id(wanted) {
             return Err(InventoryError::BadProviderId { cloud, text: wanted.to_owned() });
         }
         let mut matches = match by_provider_id.or_else(|| (self.cloud.parse_id)(wanted)) {

@@ -43,7 +43,9 @@ impl<'a> Query<'a> {
     /// The instances whose name or host name is `name`. Letter case counts only if that leaves a match.
     pub async fn named(&self, name: &str) -> Result<Vec<Facts>, Failure> {
         fn names(facts: &Facts) -> impl Iterator<Item = &String> {
-            [facts.name.value(), facts.hostname.value(), facts.instance_id.as_ref()].into_iter().flatten()
+            [facts.name.value(), facts.hostname.value(), facts.instance_id.as_ref(), facts.other_provider_id.value()]
+                .into_iter()
+                .flatten()
         }
         let is_named = |facts: &mut Facts| names(facts).any(|own| own.eq_ignore_ascii_case(name));
         let found = self.read_pages(Some(name), is_named, MOST_MIB_FOR_A_NAME).await?;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::{
     Conflict, Conventions, Facts, Failure, Field, Identity, Interfaces, NodeIpSource, NodeOptions, Report, Resolved,
-    SourceName, Warning, labels, project, resolve,
+    SourceName, Warning, labels, project, resolve, without_outdated,
 };
 
 /// All that counts beside the reports.
@@ -53,6 +53,7 @@ impl Assessment {
 
 pub fn assess(reports: &[Report], criteria: Criteria) -> Result<Assessment, Conflict> {
     let Criteria { conventions, options, required, local, .. } = criteria;
+    let reports = &without_outdated(reports, conventions);
     // cloud-init's copy is as old as this boot, so a live answer since then is newer.
     let resolved = resolve(reports, conventions.cloud_init_is_fresh && !criteria.state_is_fresh, local)?;
     let mut identity = project(&resolved, conventions, Some(local), options, criteria.earlier_node_ips);
@@ -71,7 +72,12 @@ pub fn assess(reports: &[Report], criteria: Criteria) -> Result<Assessment, Conf
 fn api_need(reports: &[Report], resolved: &Resolved, missing_fields: &[Field], criteria: Criteria) -> ApiNeed {
     let Criteria { conventions, options, local, .. } = criteria;
     let is_network = |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
-    if criteria.always_ask_api || conventions.addresses.name_networks() || options.node_ip_from.iter().any(is_network) {
+    let checks_metadata = conventions.metadata_misses_changes && criteria.is_refresh;
+    if criteria.always_ask_api
+        || checks_metadata
+        || conventions.addresses.name_networks()
+        || options.node_ip_from.iter().any(is_network)
+    {
         return ApiNeed::Certain;
     }
     let is_current = |source: SourceName| {

@@ -164,7 +164,13 @@ facts! {
     region as "region" (Region): String,
     zone as "zone" (Zone): String,
     instance_type as "instanceType" (InstanceType): String,
+    /// The type that the metadata still gives, though the API gave another.
+    outdated_type as "outdatedType" (OutdatedType): String,
     project_id as "projectId" (ProjectId): String,
+    /// The number by which a cluster knows the VM. It is reused, so it is no id.
+    vmid as "vmid" (Vmid): String,
+    /// The provider ID that the cloud's own tools give the instance, where that does not hold its id.
+    other_provider_id as "otherProviderId" (OtherProviderId): String,
     host_id as "hostId" (HostId): String,
     state as "state" (State): InstanceState,
     resources as "resources" (Resources): Resources,

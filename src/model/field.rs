@@ -16,13 +16,14 @@ pub enum Field {
     InstanceType,
     HostId,
     ProjectId,
+    Vmid,
     NodeIp,
     InternalIp,
     ExternalIp,
 }
 
 impl Field {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Cloud,
         Self::InstanceId,
         Self::ProviderId,
@@ -34,6 +35,7 @@ impl Field {
         Self::InstanceType,
         Self::HostId,
         Self::ProjectId,
+        Self::Vmid,
         Self::NodeIp,
         Self::InternalIp,
         Self::ExternalIp,
@@ -59,6 +61,7 @@ impl Field {
             Self::InstanceType => Fact::InstanceType,
             Self::HostId => Fact::HostId,
             Self::ProjectId => Fact::ProjectId,
+            Self::Vmid => Fact::Vmid,
             Self::NodeIp => Fact::NodeIps,
             Self::InternalIp => Fact::Addresses,
             Self::ExternalIp => Fact::ExternalAddresses,

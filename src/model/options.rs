@@ -15,6 +15,8 @@ pub struct Conventions {
     pub region_is_zone: bool,
     /// cloud-init asks the cloud on every boot, so its copy outranks the state.
     pub cloud_init_is_fresh: bool,
+    /// The metadata can miss a change that the API knows, and the API may be asked. So each refresh asks it.
+    pub metadata_misses_changes: bool,
     /// Which spelling of the instance type is in use, on a cloud that has several.
     pub type_spelling: Option<&'static str>,
     /// A Node annotation in which the cloud's other software expects the instance id.

@@ -60,6 +60,7 @@ pub fn project(
         zone: facts.zone.value().cloned(),
         instance_type: facts.instance_type.value().cloned(),
         project_id: facts.project_id.value().cloned(),
+        vmid: facts.vmid.value().cloned(),
         host_id: facts.host_id.value().cloned(),
         state: facts.state.value().copied(),
         resources: facts.resources.value().cloned(),

@@ -2,8 +2,8 @@
 
 use super::{Facts, Field};
 
-const PLACEHOLDERS: [(&str, Field); 3] =
-    [("{id}", Field::InstanceId), ("{region}", Field::Region), ("{zone}", Field::Zone)];
+const PLACEHOLDERS: [(&str, Field); 4] =
+    [("{id}", Field::InstanceId), ("{region}", Field::Region), ("{zone}", Field::Zone), ("{vmid}", Field::Vmid)];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ProviderIdFormat(String);
@@ -11,10 +11,10 @@ pub struct ProviderIdFormat(String);
 impl ProviderIdFormat {
     pub fn parse(template: &str) -> Result<Self, String> {
         let fixed = PLACEHOLDERS.iter().fold(template.to_owned(), |rest, (name, _)| rest.replace(name, ""));
-        if !template.contains("{id}") {
-            Err("it must hold {id}, as in NAME:///{id}".into())
+        if !template.contains("{id}") && !template.contains("{vmid}") {
+            Err("it must hold {id}, as in NAME:///{id}, or else {vmid}".into())
         } else if fixed.contains(['{', '}']) {
-            Err("the only fields are {id}, {region} and {zone}".into())
+            Err("the only fields are {id}, {region}, {zone} and {vmid}".into())
         } else if !fixed.chars().all(|c| c == '/' || is_plain(c)) {
             Err("it may hold only letters, digits and : / . _ -".into())
         } else {
@@ -32,7 +32,7 @@ impl ProviderIdFormat {
 
     /// Values are never cleaned here: a provider ID is compared as text, and cannot be corrected later.
     pub(super) fn fill(&self, facts: &Facts) -> Result<String, String> {
-        let values = [facts.instance_id.as_ref(), facts.region.value(), facts.zone.value()];
+        let values = [facts.instance_id.as_ref(), facts.region.value(), facts.zone.value(), facts.vmid.value()];
         let mut provider_id = self.0.clone();
         for ((name, field), value) in
             PLACEHOLDERS.into_iter().zip(values).filter(|((name, _), _)| self.0.contains(name))

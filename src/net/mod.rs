@@ -5,6 +5,7 @@ pub mod backoff;
 mod cooldown;
 pub mod dhcp;
 mod dns;
+pub mod logout;
 mod metadata_client;
 pub mod proxy;
 mod refusals;

@@ -143,6 +143,7 @@ fn json_output_fits_the_schema_and_between_them_the_samples_fill_it() {
     identities.push(Nodemeta::replay(&repo("examples/openstack")).show());
     let qingcloud = Root::empty().file("etc/qingcloud/instance-id", "i-abcd1234");
     let ovirt = Root::empty().dmi("sys_vendor", "oVirt").dmi("product_name", "RHEL").dmi("product_uuid", ID);
+    identities.push(Nodemeta::without_metadata(&CloudApi::<Proxmox>::start().guest()).show());
     identities.extend([Root::cloudstack(ID), qingcloud, ovirt].map(|root| Nodemeta::offline(&root).show()));
 
     for identity in &identities {

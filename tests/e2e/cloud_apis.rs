@@ -1,4 +1,4 @@
-//! What the APIs of CloudStack, QingCloud and oVirt do with real interfaces, a resolver and TLS.
+//! What the APIs of CloudStack, QingCloud, oVirt and Proxmox VE do with real interfaces, a resolver and TLS.
 
 use std::process::Command;
 
@@ -55,6 +55,7 @@ fn node_ip_on_network<C: MockCloud>(network: &str) -> String {
 fn a_networks_name_chooses_the_node_ip() {
     assert_eq!(node_ip_on_network::<CloudStack>("cluster"), "192.0.2.10");
     assert_eq!(node_ip_on_network::<QingCloud>("k8s"), "192.0.2.10");
+    assert_eq!(node_ip_on_network::<Proxmox>("vmbr0"), "192.0.2.10");
     assert_eq!(node_ip_on_network::<Ovirt>("ovirtmgmt"), "192.0.2.10");
 }
 
@@ -147,4 +148,31 @@ fn a_private_ca_is_trusted_only_when_named() {
     get("", "other.crt").fails(1).says("TLS to 127.0.0.1").says("set ca-file");
     get("ca-file = /other.crt", "ca.crt").fails(1).says("check ca-file");
     get("insecure = true", "other.crt").success().says("not verified");
+}
+
+#[test]
+fn proxmoxs_private_ca_is_trusted_only_when_named() {
+    let get = through_tls::<Proxmox>();
+    get("    ca_file: /ca.crt", "other.crt").success();
+    get("", "other.crt").fails(1).says("TLS to 127.0.0.1").says("set ca_file").says("pve-root-ca.pem");
+    get("    ca_file: /other.crt", "ca.crt").fails(1).says("check ca_file");
+    get("    insecure: true", "other.crt").success().says("not verified");
+}
+
+#[test]
+fn proxmox_vms_that_share_a_uuid_are_told_apart_by_mac() {
+    let (vm, api) = guest::<Proxmox>("bc:24:11:00:00:02", &["192.0.2.10/24"]);
+    let root = api.guest();
+    let show = || Nodemeta::inside(&root, &vm.guest).show();
+    // The token sees only the copy, which has this machine's name too.
+    let identity = show();
+    assert_fields(&identity, json!({"instanceId": ID, "zone": null}));
+    assert_warns(&identity, &["VM 100", "none of its MACs"]);
+
+    let mut cloud = api.cloud();
+    cloud.add(ID, "renamed");
+    cloud.vms[1].entry["node"] = "pve2".into();
+    cloud.vms[1].config["net0"] = "e1000=BC:24:11:00:00:02,bridge=vmbr0".into();
+    drop(cloud);
+    assert_fields(&show(), json!({"vmid": "101", "zone": "pve2"}));
 }

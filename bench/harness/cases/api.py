@@ -62,6 +62,7 @@ def _without_metadata_service(context: Context) -> dict[str, int]:
         ),
         ("QingCloud", "52:54:00:00:00:01", context.scratch / "qingcloud", cloud_apis.qingcloud(), "pek3b"),
         ("oVirt", "56:6f:00:00:00:01", ovirt_root, cloud_apis.ovirt(), "Production"),
+        ("Proxmox", "bc:24:11:00:00:01", context.scratch / "proxmox", cloud_apis.proxmox(vms=50), "pve1"),
     ]
     counts = {}
     for name, mac, root, api, zone in clouds:
@@ -72,19 +73,25 @@ def _without_metadata_service(context: Context) -> dict[str, int]:
     return counts
 
 
+def _row(when: str, counts: dict[str, int], limits: dict[str, int]) -> Row:
+    def listed(numbers: dict[str, int]) -> str:
+        return ", ".join(f"{name} {number}" for name, number in numbers.items())
+
+    return Row(
+        f"Cloud API requests per node and refresh, {when}",
+        "read in the controllers' source, not run: OpenStack 3, CloudStack 8",
+        listed(counts),
+        f"{listed(limits)}, logins aside",
+        all(count <= limits[name] for name, count in counts.items()),
+    )
+
+
 def requests(context: Context) -> list[Row]:
+    served, unserved = _with_metadata_service(context), _without_metadata_service(context)
     return [
-        Row(
-            f"Cloud API requests per node and refresh, {when}",
-            "read in the controllers' source, not run: OpenStack 3, CloudStack 8",
-            ", ".join(f"{name} {count}" for name, count in counts.items()),
-            f"{limit}, logins aside",
-            max(counts.values()) <= limit,
-        )
-        for when, limit, counts in [
-            ("when a metadata service answers", 0, _with_metadata_service(context)),
-            ("when none does", 1, _without_metadata_service(context)),
-        ]
+        # CloudStack's router misses a live resize.
+        _row("when a metadata service answers", served, {"OpenStack": 0, "CloudStack": 1}),
+        _row("when none does", unserved, dict.fromkeys(unserved, 1) | {"Proxmox": 2}),
     ]
 
 

@@ -3,7 +3,8 @@
 use nodemeta::cloud::{self, CloudContext};
 use nodemeta::config::CloudConfig;
 use nodemeta::inventory::Inventory;
-use testkit::{CloudStack, MockCloud, OpenStackApi, Ovirt, QingCloud, Root, SERVER1, sample_bytes};
+use serde_json::json;
+use testkit::{CloudStack, MockCloud, OpenStackApi, Ovirt, Proxmox, QingCloud, Root, SERVER1, sample_bytes};
 
 use super::{Target, samples, tagged};
 use crate::{node, oracle, server};
@@ -11,9 +12,9 @@ use crate::{node, oracle, server};
 pub const TARGET: Target = Target { name: "apis", seeds, run };
 
 /// Each with the id that its samples have.
-const CLOUDS: [(&str, &str); 4] =
-    [("openstack", SERVER1), ("cloudstack", CloudStack::ID), ("qingcloud", QingCloud::ID), ("ovirt", Ovirt::ID)];
-const FILES: [&str; 2] = ["etc/openstack/clouds.yaml", QingCloud::CONFIG_PATH];
+const CLOUDS: [(&str, &str); 5] =
+    [("openstack", SERVER1), ("cloudstack", CloudStack::ID), ("qingcloud", QingCloud::ID), ("ovirt", Ovirt::ID), ("proxmox", Proxmox::ID)];
+const FILES: [&str; 3] = ["etc/openstack/clouds.yaml", QingCloud::CONFIG_PATH, Proxmox::CONFIG_PATH];
 const CLOUDS_YAML: &str = "clouds:\n  openstack: &a\n    auth: {auth_url: 'http://127.0.0.1:8000', username: u, \
     password: p, project_id: i, user_domain_name: d}\n    region_name: r\n    verify: false\n  b:\n    <<: *a\n";
 
@@ -35,33 +36,44 @@ fn seeds() -> Vec<Vec<u8>> {
         after(b"", samples("qingcloud/replies", "")),
         [after(&sso, samples("ovirt/v4", "")), vec![xml(&sample_bytes("ovirt/v3/vms.xml")), xml(one_vm.as_bytes())]]
             .concat(),
+        vec![proxmox_replies()],
     ];
-    let calls = replies.iter().cycle().take(8).enumerate().flat_map(|(tag, seeds)| tagged(tag, seeds));
-    calls.chain(tagged(8, [CLOUDS_YAML])).chain(tagged(9, samples("qingcloud/config", ".yaml"))).collect()
+    let calls = replies.iter().cycle().take(10).enumerate().flat_map(|(tag, seeds)| tagged(tag, seeds));
+    calls.chain(tagged(10, [CLOUDS_YAML])).chain(tagged(11, samples("qingcloud/config", ".yaml"))).chain(tagged(12, [Proxmox::config(server::URL)])).collect()
 }
 
-fn roots() -> [Root; 4] {
+/// The list, the cluster's status and one config.
+fn proxmox_replies() -> Vec<u8> {
+    let vm = &Proxmox::default().vms[0];
+    let replies = [json!([vm.entry]), json!([{"type": "cluster", "quorate": 1}]), vm.config.clone()];
+    let bodies = replies.map(|data| json!({"data": data}).to_string());
+    server::script(&bodies.each_ref().map(|body| ("200", body.as_bytes())))
+}
+
+fn roots() -> [Root; 5] {
     let openstack = format!("[Global]\nauth-url={}/v3\nuser-id=u\npassword=p\ntenant-id=t\n", server::URL);
     [
         Root::empty().cloud_conf(&openstack),
         Root::empty().cloud_conf(&CloudStack::config(server::URL)),
         Root::empty().file(QingCloud::CONFIG_PATH, QingCloud::config(server::URL)),
         Root::empty().cloud_conf(&Ovirt::config(server::URL)),
+        Root::empty().file(Proxmox::CONFIG_PATH, Proxmox::config(server::URL)),
     ]
 }
 
 thread_local! {
-    static NODE: ([Root; 4], Root, tokio::runtime::Runtime) = (roots(), Root::empty(), node::runtime());
+    static NODE: ([Root; 5], Root, tokio::runtime::Runtime) = (roots(), Root::empty(), node::runtime());
 }
 
 fn run(input: &[u8]) {
     let Some((tag, bytes)) = input.split_first() else { return };
-    NODE.with(|(roots, spare, runtime)| match usize::from(tag % 10) {
-        tag @ ..8 => {
+    NODE.with(|(roots, spare, runtime)| match usize::from(tag % 13) {
+        tag @ ..10 => {
             server::play(bytes);
-            runtime.block_on(ask(&roots[tag % 4], CLOUDS[tag % 4], tag >= 4));
+            runtime.block_on(ask(&roots[tag % 5], CLOUDS[tag % 5], tag >= 5));
+            runtime.block_on(nodemeta::net::logout::finish());
         }
-        tag => read_credentials(spare, FILES[tag - 8], bytes),
+        tag => read_credentials(spare, FILES[tag - 10], bytes),
     });
 }
 
@@ -81,7 +93,8 @@ async fn ask(root: &Root, (cloud, id): (&str, &str), list: bool) {
 fn read_credentials(root: &Root, path: &str, bytes: &[u8]) {
     root.write(path, bytes);
     let context = node::context(root.path(), &["offline=true"]).unwrap();
-    let context = CloudContext::new(&context, CloudConfig::default(), true);
+    let config = CloudConfig::parse(path, bytes).ok().filter(|_| path == Proxmox::CONFIG_PATH);
+    let context = CloudContext::new(&context, config.unwrap_or_default(), true);
     cloud::ALL.iter().for_each(|cloud| drop((cloud.api)(&context)));
     root.remove(path);
 }

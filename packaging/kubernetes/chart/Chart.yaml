@@ -1,7 +1,7 @@
 apiVersion: v2
 name: nodemeta
-description: Keeps each Node's labels, provider ID and addresses up to date on OpenStack, CloudStack, QingCloud and oVirt
+description: Keeps each Node's labels, provider ID and addresses up to date on OpenStack, CloudStack, QingCloud, oVirt and Proxmox VE
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
-keywords: [openstack, cloudstack, qingcloud, ovirt, node-labels]
+keywords: [openstack, cloudstack, qingcloud, ovirt, proxmox, node-labels]

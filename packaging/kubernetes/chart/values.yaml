@@ -43,6 +43,7 @@ hostPaths:
     - /var/lib/dhclient
     - /var/lib/dhcp
     - /var/lib/dhcpcd
+  proxmox: [/etc/proxmox]
   qingcloud: [/etc/qingcloud]
 
 # For /healthz, /readyz and /metrics, on the host's network. 0.0.0.0 lets Prometheus in.

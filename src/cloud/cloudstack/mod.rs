@@ -12,6 +12,7 @@ use crate::config::{ApiMode, ConfigError};
 use crate::model::text::excerpt;
 use crate::model::{Conventions, Facts, Known, parse_uuid};
 
+const API_URL: &str = "global.api-url";
 const ZONE: &str = "global.zone";
 const REGION: &str = "global.region";
 
@@ -25,7 +26,7 @@ pub static CLOUD: Cloud = Cloud {
         datasource: Some("cloudstack"),
         ..Marks::NONE
     },
-    config: ConfigFile { marks: &["global.api-url"], public: &[ZONE, REGION], yaml_path: None },
+    config: ConfigFile { marks: &[API_URL], public: &[ZONE, REGION], yaml_path: None },
     parse_id: parse_uuid,
     id_shape: "a UUID",
     parse_provider_id: |text| parse_uuid(last_part(text, &["cloudstack", "external-cloudstack"])?),
@@ -62,6 +63,8 @@ fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
             provider_id_format: "cloudstack:///{id}",
             region_is_zone: true,
             cloud_init_is_fresh: true,
+            // A live resize sends the router nothing.
+            metadata_misses_changes: context.config.has(API_URL) && context.settings.api != ApiMode::Never,
             type_spelling: Some(if type_is_offering_name(context) { "name" } else { "display-text" }),
             ..Conventions::default()
         },

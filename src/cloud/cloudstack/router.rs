@@ -16,7 +16,7 @@ use crate::cloud::common::service_reader::{self, Entry, Role, ServiceReader};
 use crate::cloud::{Attempt, CloudContext, Source};
 use crate::host::lock;
 use crate::model::text::join;
-use crate::model::{Answer, Failure, Interfaces, SourceName, parse_uuid};
+use crate::model::{Answer, Failure, Interfaces, Known, SourceName, parse_uuid};
 use crate::net::Service;
 
 /// How long one wave of the search has before the next joins it.
@@ -51,12 +51,8 @@ struct Candidate {
 
 impl Candidate {
     fn new(context: &CloudContext, service: Service) -> Self {
-        Self {
-            service,
-            reader: ServiceReader::new(
-                ENTRIES.into_iter().chain(context.settings.node.host_label.then_some(HOST_ENTRY)).collect(),
-            ),
-        }
+        let entries = ENTRIES.into_iter().chain(context.settings.node.host_label.then_some(HOST_ENTRY));
+        Self { service, reader: ServiceReader::new(entries.collect()).rereading_empty() }
     }
 
     async fn ask(&self, context: &CloudContext, attempt: &Attempt) -> Result<Answer, Failure> {
@@ -80,11 +76,11 @@ impl Candidate {
         } else if ["availability-zone", "local-ipv4"].iter().any(|key| keys.text(key) == Some(vm_id)) {
             return Err("it gives the same text for every key");
         }
-        Ok(Answer {
-            facts: metadata::facts(&keys, !type_is_offering_name(context))?,
-            trust: service_reader::trust(context),
-            incomplete,
-        })
+        let mut facts = metadata::facts(&keys, !type_is_offering_name(context))?;
+        if context.settings.node.host_label && incomplete.is_none() && facts.host_id.is_unknown() {
+            facts.host_id = Known::Nothing;
+        }
+        Ok(Answer { facts, trust: service_reader::trust(context), incomplete })
     }
 }
 

@@ -1,10 +1,12 @@
 //! What the clients of the clouds' APIs share.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::{SignedDuration, Timestamp};
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
@@ -66,4 +68,29 @@ pub fn sorted_query(parameters: &[(&str, &str)], encoded: &'static AsciiSet) -> 
 /// The HMAC of `text`, in Base64.
 pub fn sign(algorithm: hmac::Algorithm, secret: &SecretString, text: &str) -> String {
     STANDARD.encode(hmac::sign(&hmac::Key::new(algorithm, secret.expose_secret().as_bytes()), text.as_bytes()))
+}
+
+/// The time by a server that refuses a request whose signed date is off.
+#[derive(Default)]
+pub struct ServerClock {
+    seconds_ahead: AtomicI64,
+}
+
+impl ServerClock {
+    /// Less than this may be only the reply's delay.
+    const SMALLEST_STEP: i64 = 30;
+    /// Whoever answers must not get a signature that is valid for days.
+    const LARGEST_DRIFT: i64 = 30 * 60;
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + SignedDuration::from_secs(self.seconds_ahead.load(Ordering::Relaxed))
+    }
+
+    /// Takes the time from a refusal. True if it differs enough for the request to be worth signing again.
+    pub fn correct(&self, reply: &Reply) -> bool {
+        let Some(theirs) = reply.server_time().and_then(|time| Timestamp::try_from(time).ok()) else { return false };
+        let ahead = theirs.duration_since(Timestamp::now()).as_secs();
+        ahead.abs() <= Self::LARGEST_DRIFT
+            && (self.seconds_ahead.swap(ahead, Ordering::Relaxed) - ahead).abs() >= Self::SMALLEST_STEP
+    }
 }

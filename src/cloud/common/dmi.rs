@@ -17,6 +17,7 @@ pub struct Dmi {
     pub product: String,
     pub family: String,
     pub asset_tag: String,
+    pub bios_vendor: String,
 }
 
 impl Dmi {
@@ -27,6 +28,7 @@ impl Dmi {
             product: text("product_name"),
             family: text("product_family"),
             asset_tag: text("chassis_asset_tag"),
+            bios_vendor: text("bios_vendor"),
         }
     }
 }
@@ -34,6 +36,10 @@ impl Dmi {
 /// `the product name is "…"`, if `value` is among `known`.
 pub fn mark(what: &str, value: &str, known: &[&str]) -> Option<String> {
     known.contains(&value).then(|| format!("the {what} is \"{value}\""))
+}
+
+pub fn sku(host: &Host) -> Option<String> {
+    host.text(&format!("{FOLDER}/product_sku")).ok()
 }
 
 /// This machine's own UUID, which only root may read.

@@ -34,7 +34,7 @@ impl Shape {
         match self {
             Self::Json(paths) => Ok(keep(&parse_object(bytes)?, paths, wanted_tags)),
             Self::Text => match std::str::from_utf8(bytes).map(str::trim) {
-                _ if is_markup(bytes) => Err(MARKUP.into()),
+                Ok(text) if is_page(text) => Err(MARKUP.into()),
                 Ok(text)
                     if !text.contains(['\n', '\0'])
                         && text.len() as u64 <= TEXT_LIMIT
@@ -52,6 +52,13 @@ const MARKUP: &str = "it is an HTML page, not metadata";
 
 fn is_markup(bytes: &[u8]) -> bool {
     bytes.trim_ascii_start().starts_with(b"<") && bytes.contains(&b'>')
+}
+
+/// Stricter than `is_markup`, since a name such as `<2 vCPU> 4 GB` is text.
+fn is_page(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    ["<!", "<?", "<html", "<head", "<body", "<meta "].iter().any(|start| text.starts_with(start))
+        || (text.starts_with('<') && (text.contains("</") || text.contains("/>")))
 }
 
 /// The error gives only a position, never the content.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::Value;
@@ -29,18 +30,27 @@ pub enum Role {
     Stays,
 }
 
+/// Ample for a service to finish writing a file.
+const REWRITE_TIME: Duration = Duration::from_millis(100);
+
 /// A 404 is kept as `None`.
 type Held = BTreeMap<&'static str, Option<Value>>;
 
 pub struct ServiceReader {
     entries: Vec<Entry>,
+    rereads_empty: bool,
     /// The round, and what has been read for it.
     held: Mutex<(u64, Held)>,
 }
 
 impl ServiceReader {
     pub fn new(entries: Vec<Entry>) -> Self {
-        Self { entries, held: Mutex::default() }
+        Self { entries, rereads_empty: false, held: Mutex::default() }
+    }
+
+    /// For a service that rewrites its files in place, so that any of them can be empty for a moment.
+    pub fn rereading_empty(self) -> Self {
+        Self { rereads_empty: true, ..self }
     }
 
     /// Reads what this round has not read yet: side by side, or on a refresh one after another.
@@ -95,9 +105,13 @@ impl ServiceReader {
         if *round != attempt.round {
             *round = attempt.round;
             let stays = |path: &str| self.entries.iter().any(|entry| entry.path == path && entry.role == Role::Stays);
-            held.retain(|path, _| stays(path) && !attempt.addresses_changed);
+            held.retain(|path, value| stays(path) && !attempt.addresses_changed && !self.may_be_unwritten(value));
         }
         self.entries.iter().filter(|entry| !held.contains_key(entry.path)).copied().collect()
+    }
+
+    fn may_be_unwritten(&self, value: &Option<Value>) -> bool {
+        self.rereads_empty && value.as_ref().is_some_and(|value| value == "")
     }
 
     async fn fetch_one(
@@ -108,15 +122,16 @@ impl ServiceReader {
         entry: Entry,
     ) -> Result<(), Failure> {
         let extract = |bytes: &[u8]| entry.shape.extract(bytes, &context.settings.node.wanted_tags());
-        let value =
-            match context.net.get_metadata(service, entry.path, entry.shape.limit(), &attempt.requests, extract).await?
-            {
-                // A service answers 404 until it has been told of the instance.
-                None if entry.role == Role::Identifies => {
-                    return Err(Failure::retry(format!("{}: answered 404 Not Found", service.url(entry.path))));
-                }
-                value => value,
-            };
+        let get = || context.net.get_metadata(service, entry.path, entry.shape.limit(), &attempt.requests, extract);
+        let mut value = get().await?;
+        if self.may_be_unwritten(&value) {
+            tokio::time::sleep(REWRITE_TIME).await;
+            value = get().await?;
+        }
+        // A service answers 404 until it has been told of the instance.
+        if value.is_none() && entry.role == Role::Identifies {
+            return Err(Failure::retry(format!("{}: answered 404 Not Found", service.url(entry.path))));
+        }
         lock(&self.held).1.insert(entry.path, value);
         Ok(())
     }

@@ -22,6 +22,7 @@ const METADATA: Shape = Shape::Json(&[
     "zone_id",
     "vxnets.nic_id",
     "vxnets.private_ip",
+    "vxnets.ipv6_address",
     "vxnets.role",
 ]);
 

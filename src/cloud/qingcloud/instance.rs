@@ -25,7 +25,13 @@ lenient_structs! {
 
     struct Tag { tag_name: Text }
 
-    struct Vxnet { nic_id: Text, vxnet_name: Text, private_ip: Addresses, role: Option<u64> }
+    struct Vxnet {
+        nic_id: Text,
+        vxnet_name: Text,
+        private_ip: Addresses,
+        ipv6_address: Addresses,
+        role: Option<u64>,
+    }
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -74,7 +80,7 @@ impl Instance {
         let nic = |nic: &Vxnet| Nic {
             mac: nic.nic_id.get().and_then(Mac::parse),
             network: nic.vxnet_name.owned(),
-            addresses: nic.private_ip.get(),
+            addresses: [nic.private_ip.get(), nic.ipv6_address.get()].concat(),
         };
         self.vxnets.as_deref().unwrap_or_default().iter().filter(|nic| nic.role != Some(0)).map(nic).collect()
     }

@@ -154,7 +154,7 @@ fn refusal(node: &Node, desired: &Desired) -> Option<String> {
         ));
     }
     let theirs = &node.provider_id;
-    names_another_instance(theirs, desired).then(|| {
+    names_another_instance(node, desired).then(|| {
         let ours = desired.provider_id.as_ref().unwrap_or(&desired.instance_id);
         format!(
             "Node {name} has the provider ID {theirs:?}, but this instance is {ours:?}; nothing \
@@ -164,13 +164,20 @@ fn refusal(node: &Node, desired: &Desired) -> Option<String> {
     })
 }
 
-fn names_another_instance(provider_id: &str, desired: &Desired) -> bool {
+fn names_another_instance(node: &Node, desired: &Desired) -> bool {
+    let provider_id = node.provider_id.as_str();
     if desired.provider_id.as_deref() == Some(provider_id) {
         return false;
     }
     let is_ours = |id: &str| id.eq_ignore_ascii_case(&desired.instance_id);
     if let Some(id) = (desired.parse_provider_id)(provider_id) {
         return !is_ours(&id);
+    }
+    // A form of this cloud's that holds no id, such as one with a VM's number, leaves it to the firmware.
+    let scheme = provider_id.split("://").next().unwrap_or_default();
+    if is_ours(&node.system_uuid) && (desired.parse_provider_id)(&format!("{scheme}://{}", node.system_uuid)).is_some()
+    {
+        return false;
     }
     // Another cloud's form, or an operator's own. A bare word names nothing.
     provider_id.split_once("://").is_some_and(|(scheme, path)| {

@@ -78,7 +78,7 @@ fn a_smaller_page_size_is_taken_from_the_servers_refusal() {
     assert_eq!(instance(&api.workstation(), &["get", "worker-1"]).success().json()["instanceId"], ID);
     let pages =
         api.server.requests().into_iter().map(|request| ["page", "pagesize"].map(|key| request.param(key).unwrap()));
-    assert_eq!(pages.collect::<Vec<_>>(), [["1", "500"], ["1", "2"], ["2", "2"]]);
+    assert_eq!(pages.collect::<Vec<_>>(), [["1", "100"], ["1", "2"], ["2", "2"]]);
 }
 
 #[test]
@@ -100,6 +100,43 @@ fn an_account_error_is_not_retried() {
     let api = only_answering::<CloudStack>(531, body);
     instance(&api.workstation(), &["get", ID]).fails(1).says("cannot access project");
     assert_eq!(api.requests(), (0, 1));
+}
+
+#[test]
+fn a_clock_may_drift_either_way() {
+    for (ahead, requests) in [(-2, 1), (-300, 1), (300, 1), (-1500, 2), (1500, 2)] {
+        let api = CloudApi::<CloudStack>::start();
+        api.cloud().clock_ahead = ahead;
+        assert_eq!(instance(&api.workstation(), &["get", ID]).success().json()["name"], "worker-1");
+        assert_eq!(api.requests(), (0, requests), "{ahead}");
+    }
+}
+
+#[test]
+fn six_hundred_large_vms_are_listed() {
+    let api = CloudApi::<CloudStack>::start();
+    let mut cloud = api.cloud();
+    let tag = |number| {
+        json!({"key": format!("key-{number}"), "value": "v", "resourcetype": "UserVm", "resourceid": ID,
+            "account": "k8s", "domainid": ID, "domain": "ROOT", "domainpath": "/", "projectid": ID, "project": "p"})
+    };
+    let machine = &mut cloud.machines[0];
+    machine["tags"] = (0..30).map(tag).collect();
+    machine["nic"] = vec![machine["nic"][0].clone(); 4].into();
+    assert!(machine.to_string().len() > 9000);
+    (1..600).for_each(|number| cloud.add(&CloudStack::other_id(number), &format!("node-{number}")));
+    drop(cloud);
+    assert_eq!(listed(&api.workstation(), &[]).len(), 600);
+}
+
+#[test]
+fn a_field_of_an_odd_type_costs_only_its_value() {
+    let api = CloudApi::<CloudStack>::start();
+    let odd = json!({"cpunumber": "two", "state": 7, "tags": [null, {"key": 1}], "publicip": {}, "hostname": null});
+    api.cloud().machines[0].as_object_mut().unwrap().extend(odd.as_object().unwrap().clone());
+    let identity = instance(&api.workstation(), &["get", ID]).success().json();
+    assert_fields(&identity, json!({"zone": "Zone A", "state": null, "resources": {"memoryMiB": 4096}}));
+    assert_internal(&identity, &["192.0.2.10"]);
 }
 
 #[test]
@@ -138,25 +175,6 @@ fn stopped_vms_are_listed_on_request_and_destroyed_ones_never() {
     assert_eq!(listed(&api.workstation(), &[]), ["Migrating", "worker-1"]);
     assert_eq!(listed(&api.workstation(), &["--all"]), ["Migrating", "Stopped", "worker-1"]);
     instance(&api.workstation(), &["get", &CloudStack::other_id(2)]).fails(3);
-}
-
-#[test]
-fn while_the_router_answers_the_api_gets_no_request() {
-    let (api, router) = (CloudApi::<CloudStack>::start(), Mock::start(cloudstack_router("isolated")));
-    let root = api.guest();
-    let node = Nodemeta::loopback(&root, &router.url()).with(&["--refresh", FOREVER]);
-    let mut agent = node.spawn(&["run"]);
-    let has_type = |wanted| {
-        std::fs::read_to_string(node.output_dir().join("identity.json")).is_ok_and(|text| text.contains(wanted))
-    };
-    agent.wait_until("the first identity", || has_type(DISPLAY_TEXT));
-    let real = cloudstack_router("isolated");
-    router
-        .set_handler(move |request| if request.path.ends_with("offering") { Reply::ok("Huge") } else { real(request) });
-    agent.signal(Signal::Hup);
-    agent.wait_until("the new type", || has_type("Huge"));
-    agent.stop().success();
-    assert_eq!(api.server.connections(), 0);
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! What holds on each of the three clouds.
+//! What holds on each of these clouds.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use testkit::*;
 
-use super::{instance, listed, node};
+use super::{instance, listed, node, written};
 use crate::support::*;
 
 macro_rules! on_each_cloud {
@@ -39,6 +39,21 @@ on_each_cloud!(
     a_refresh_costs_one_request,
     the_config_may_be_saved_by_any_editor,
     api_calls_use_the_proxy,
+);
+
+// Its API knows no addresses, and costs a request for each VM.
+on_each_cloud!(proxmox, Proxmox:
+    offline_and_api_never_send_nothing
+    an_instance_is_found_by_id_provider_id_or_exact_name
+    an_unknown_instance_is_exit_3
+    a_wrong_url_is_never_no_such_instance
+    twins_are_told_apart_only_by_a_local_id
+    retry_after_is_obeyed
+    an_outage_keeps_the_last_values
+    a_wrong_secret_is_tried_once_and_names_the_file
+    no_secret_is_shown_written_or_captured
+    a_capture_replays_with_no_request
+    api_calls_use_the_proxy
 );
 
 fn the_api_fills_what_the_guest_lacks<C: MockCloud>() {
@@ -198,11 +213,6 @@ fn a_capture_replays_with_no_request<C: MockCloud>() {
     assert_eq!(api.server.connections(), connections);
 }
 
-fn written(node: &Nodemeta) -> Value {
-    let text = std::fs::read(node.output_dir().join("identity.json")).unwrap_or_default();
-    serde_json::from_slice(&text).unwrap_or_default()
-}
-
 fn a_resize_reaches_the_agents_file_on_sighup<C: MockCloud>() {
     let api = CloudApi::<C>::start();
     let root = api.guest();
@@ -234,7 +244,9 @@ fn a_refresh_costs_one_request<C: MockCloud>() {
     let seen = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
     let (record, file) = (seen.clone(), node.output_dir().join("identity.json"));
     api.server.set_handler(move |request| {
-        if let Ok(text) = std::fs::read(&file) {
+        if let Ok(text) = std::fs::read(&file)
+            && request.path != Ovirt::LOGOUT_PATH
+        {
             record.lock().unwrap().push(serde_json::from_slice::<Value>(&text).unwrap()["name"].to_string());
         }
         let mut reply = real(request);

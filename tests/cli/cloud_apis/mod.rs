@@ -1,9 +1,11 @@
-//! The APIs of CloudStack, QingCloud and oVirt, against mocks that check authentication.
+//! The APIs of CloudStack, QingCloud, oVirt and Proxmox VE, against mocks that check authentication.
 
 mod cloudstack;
 mod every_cloud;
 mod ovirt;
+mod proxmox;
 mod qingcloud;
+mod router;
 
 use std::sync::LazyLock;
 
@@ -34,4 +36,10 @@ fn only_answering<C: MockCloud>(status: u16, body: Value) -> CloudApi<C> {
     let api = CloudApi::<C>::start();
     api.server.set_handler(move |_| Reply::json(status, &body));
     api
+}
+
+/// The identity that the agent wrote last, or null.
+fn written(node: &Nodemeta) -> Value {
+    let text = std::fs::read(node.output_dir().join("identity.json")).unwrap_or_default();
+    serde_json::from_slice(&text).unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use testkit::*;
 
-use super::{instance, listed};
+use super::{instance, listed, written};
 use crate::support::*;
 
 const TOKEN_PATH: &str = "/ovirt-engine/sso/oauth/token";
@@ -200,4 +200,83 @@ fn a_faulty_connection_is_an_error_with_its_line() {
     list(&format!("{good}ca-file = /missing.pem\n")).says("line 4: ca-file: /missing.pem does not exist");
     list(&format!("{good}insecure = perhaps\n")).says("line 4: insecure");
     list("[connection]\nuri = http://127.0.0.1:9\n").says("no credentials");
+}
+
+#[test]
+fn an_ordinary_users_list_has_each_vm_once() {
+    for count in [100, 300, 450] {
+        let api = engine(|engine| {
+            engine.is_administrator = false;
+            (1..count).for_each(|number| engine.add(&Ovirt::other_id(number), &format!("node-{number}")));
+        });
+        let mut names: Vec<_> = api.cloud().vms.iter().map(|vm| vm["name"].as_str().unwrap().to_owned()).collect();
+        names.sort();
+        assert_eq!(listed(&api.workstation(), &[]), names);
+    }
+}
+
+#[test]
+fn a_login_that_the_engine_failed_at_is_retried_and_a_denied_one_is_not() {
+    for (body, logins) in [
+        (json!({"error_code": "server_error", "error": "Connection refused"}), 2),
+        (json!({"error": "server_error", "error_description": "Connection refused"}), 2),
+        (json!({"error_code": "access_denied", "error": "server_error"}), 1),
+    ] {
+        let api = CloudApi::<Ovirt>::start();
+        let real = api.handler();
+        api.server.set_handler(move |request| if request.index == 0 { Reply::json(400, &body) } else { real(request) });
+        instance(&api.workstation(), &["get", ID]).exits(if logins == 2 { 0 } else { 1 });
+        assert_eq!(api.requests().0, logins);
+    }
+}
+
+#[test]
+fn each_command_revokes_its_token_even_if_it_fails() {
+    let api = CloudApi::<Ovirt>::start();
+    let root = api.guest();
+    let node = Nodemeta::without_metadata(&root);
+    for command in [&["show"][..], &["write"], &["doctor"], &["capture", "c"], &["instance", "get", OTHER]] {
+        let (logins, _) = api.requests();
+        node.run(command).never_shows("CANARY");
+        assert!(api.requests().0 > logins, "{command:?}");
+        assert_eq!(api.cloud().tokens, [""; 0], "{command:?}");
+    }
+}
+
+#[test]
+fn the_agent_revokes_its_token_on_a_reload_and_at_its_exit() {
+    let api = CloudApi::<Ovirt>::start();
+    let root = api.guest();
+    let node = Nodemeta::without_metadata(&root);
+    let mut agent = node.spawn(&["run", "--refresh", FOREVER]);
+    agent.wait_until("the first identity", || written(&node)["zone"].is_string());
+    let first = api.cloud().tokens[0].clone();
+    api.cloud().resize("Huge");
+    agent.signal(Signal::Hup);
+    agent.wait_until("the new type", || written(&node)["instanceType"] == "Huge");
+    agent.wait_until("the first token's end", || !api.cloud().tokens.contains(&first));
+    assert_eq!(api.cloud().tokens.len(), 1);
+    agent.stop().success();
+    assert_eq!(api.cloud().tokens, [""; 0]);
+}
+
+#[test]
+fn a_logout_that_hangs_is_given_up() {
+    let api = CloudApi::<Ovirt>::start();
+    let real = api.handler();
+    api.server
+        .set_handler(move |request| if request.path == Ovirt::LOGOUT_PATH { Reply::hang() } else { real(request) });
+    let started = std::time::Instant::now();
+    instance(&api.workstation(), &["get", ID, "--timeout", FOREVER]).success();
+    // Below the limit of a single request, so that only the logout's own can have ended it.
+    assert!(started.elapsed().as_secs() < 45);
+    assert_eq!(api.server.paths().last().unwrap(), Ovirt::LOGOUT_PATH);
+}
+
+#[test]
+fn the_ca_file_may_be_in_the_home_folder() {
+    let (api, home) = (CloudApi::<Ovirt>::start(), Root::empty());
+    let root = Root::empty().cloud_conf(&format!("{}ca-file = ~/ca.pem\n", api.config()));
+    let node = Nodemeta::without_metadata(&root).env("HOME", &home.arg(""));
+    node.run(&["instance", "list"]).fails(2).says(&format!("{} does not exist", home.arg("ca.pem")));
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use testkit::*;
 
-use super::{instance, listed, only_answering};
+use super::{instance, listed, only_answering, written};
 use crate::support::*;
 
 const ID: &str = QingCloud::ID;
@@ -151,4 +151,63 @@ fn a_tag_becomes_a_label_on_request() {
     let root = api.guest();
     let node = Nodemeta::without_metadata(&root).with(&["--label-from-tag", "生产=example.org/production"]);
     assert_eq!(labels(&node)["example.org/production"], "true");
+}
+
+#[test]
+fn a_clock_may_drift_either_way() {
+    for ahead in [-300, 300] {
+        let api = CloudApi::<QingCloud>::start();
+        api.cloud().clock_ahead = ahead;
+        assert_eq!(listed(&api.workstation(), &[]), ["worker-1"]);
+        assert_eq!(api.requests(), (0, 3));
+    }
+}
+
+#[test]
+fn an_ipv6_address_is_internal_unless_its_nic_is_for_pods() {
+    let nics = json!([
+        {"role": 1, "private_ip": "192.0.2.10", "ipv6_address": "2001:db8::10"},
+        {"role": 1, "private_ip": "192.0.2.11", "ipv6_address": ""},
+        {"role": 0, "private_ip": "192.0.2.77", "ipv6_address": "2001:db8::77"},
+    ]);
+    let api = CloudApi::<QingCloud>::start();
+    api.cloud().instances[0]["vxnets"] = nics.clone();
+    let root = QingCloud::guest().file("etc/qingcloud/userdata/metadata.json", json!({"vxnets": nics}).to_string());
+    for identity in [instance(&api.workstation(), &["get", ID]).success().json(), Nodemeta::offline(&root).show()] {
+        assert_internal(&identity, &["192.0.2.10", "2001:db8::10", "192.0.2.11"]);
+    }
+}
+
+#[test]
+fn a_used_up_quota_brings_a_long_pause_however_short_refresh_is() {
+    let api = only_answering::<QingCloud>(200, json!({"ret_code": 2500, "message": "QuotaExceeded"}));
+    let root = api.guest();
+    let node = Nodemeta::without_metadata(&root).with(&["--timeout", "2s"]);
+    let agent = node.spawn(&["run", "--refresh", "1s"]);
+    // Each new name shows that a refresh has read the file again.
+    for name in ["a", "b", "c"] {
+        root.write("etc/qingcloud/userdata/metadata.json", json!({"instance_name": name}).to_string());
+        agent.wait_until("a refresh", || written(&node)["name"] == name);
+    }
+    agent.stop().success().says("quota of requests is used up").never_shows("check the zone");
+    assert_eq!(api.requests(), (0, 1));
+}
+
+#[test]
+fn a_tilde_in_the_sdk_files_path_is_the_home_folder() {
+    let api = CloudApi::<QingCloud>::start();
+    let home = Root::empty().file("keys/qing.yaml", api.config());
+    let root = QingCloud::guest().cloud_conf("[Global]\nqyConfigPath = ~/keys/qing.yaml\nzone = pek3\n");
+    assert_eq!(Nodemeta::without_metadata(&root).env("HOME", &home.arg("")).get("zone"), "pek3b");
+}
+
+#[test]
+fn the_sdks_file_may_have_1_mib() {
+    let api = CloudApi::<QingCloud>::start();
+    let list = |size: usize| {
+        let text = api.config() + &"\n".repeat(size - api.config().len());
+        instance(&Root::empty().file(QingCloud::CONFIG_PATH, text), &["list"])
+    };
+    list(1 << 20).success();
+    list((1 << 20) + 1).fails(2).says("1 MiB");
 }

@@ -303,3 +303,10 @@ fn ovirts_api_in_xml() {
     survives(server);
     is_believed_only_about_this_instance(server);
 }
+
+#[test]
+fn proxmoxs_api() {
+    let server = |url: &str| cloud::<Proxmox>(url, |_| true, |_| ());
+    survives(server);
+    is_believed_only_about_this_instance(server);
+}

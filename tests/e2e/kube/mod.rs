@@ -10,6 +10,7 @@ mod initialize;
 mod labels;
 mod machine;
 mod nova;
+mod proxmox;
 mod refresh;
 mod relay;
 

@@ -14,6 +14,7 @@ mod netns;
 mod openstack_api;
 mod output;
 mod root;
+mod router;
 mod runner;
 mod sys;
 mod systemd;
@@ -22,18 +23,19 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use cloud_api::{CloudApi, CloudStack, MockCloud, Ovirt, QingCloud};
+pub use cloud_api::{CloudApi, CloudStack, MockCloud, Ovirt, Proxmox, QingCloud};
 pub use drive::{fat_image, nova_drive};
 pub use identity::{
     addresses, assert_fields, assert_internal, assert_no_warnings, assert_nova_view, assert_warns, strings,
 };
 pub use lab::{OpenStackLab, RouterLab};
-pub use metadata::{cloudstack_router, nova_metadata};
+pub use metadata::nova_metadata;
 pub use mock::{Mock, Reply, Request};
 pub use netns::{Netns, Vm};
 pub use openstack_api::{OpenStackApi, OpenStackCloud};
 pub use output::{Output, Running, Signal};
 pub use root::{Root, temp_dir};
+pub use router::{Router, cloudstack_router};
 pub use runner::Nodemeta;
 pub use systemd::Systemd;
 pub use terminal::Terminal;

@@ -1,4 +1,4 @@
-//! Handlers that answer as the metadata services do. Wrap one in a closure to script a fault.
+//! A handler that answers as Nova's metadata service does. Wrap it in a closure to script a fault.
 
 use crate::{Reply, Request, sample, sample_bytes};
 
@@ -13,20 +13,6 @@ pub fn nova_metadata(server: &str) -> impl Fn(&Request) -> Reply + Clone + Send 
         }
         match std::fs::read(file) {
             Ok(body) if request.method == "GET" => Reply::ok(body),
-            _ => not_found(),
-        }
-    }
-}
-
-/// A virtual router that serves `isolated`, `shared` or `no-uuid` from `cloudstack/metadata`.
-pub fn cloudstack_router(name: &str) -> impl Fn(&Request) -> Reply + Clone + Send + Sync + use<> {
-    let folder = sample(&format!("cloudstack/metadata/{name}"));
-    assert!(folder.is_dir(), "no sample named {name}");
-    move |request| {
-        let path = request.path.trim_end_matches('/');
-        let key = path.strip_prefix("/latest/meta-data/").or_else(|| path.strip_prefix("/latest/"));
-        match key.map(|key| std::fs::read(folder.join(key))) {
-            Some(Ok(body)) if request.method == "GET" => Reply::ok(body),
             _ => not_found(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -13,24 +13,27 @@ use url::Url;
 use super::machine::Machine;
 use super::signature::signed_query;
 use crate::cloud::CloudContext;
-use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply, is_insecure, key_in, web_url};
+use crate::cloud::cloudstack::API_URL;
+use crate::cloud::common::api::{
+    SYSTEM_CA_ADVICE, ServerClock, USUAL_REQUEST_TIMEOUT, foreign_reply, is_insecure, key_in, web_url,
+};
 use crate::cloud::common::lenient::{List, Text, lenient_structs};
 use crate::config::{CloudConfig, ConfigError};
 use crate::model::Failure;
 use crate::net::{ApiClient, Reply, Request, Tls};
 
-const API_URL: &str = "global.api-url";
 const API_KEY: &str = "global.api-key";
 const SECRET_KEY: &str = "global.secret-key";
 const NO_VERIFY: &str = "global.ssl-no-verify";
-/// As long as the Go client gives. It is also how far this machine's clock may be behind.
-const SIGNATURE_LIFE: SignedDuration = SignedDuration::from_mins(15);
+/// A server may refuse an expiry that is over 15 minutes ahead, so this leaves room for drift either way.
+const SIGNATURE_LIFE: SignedDuration = SignedDuration::from_mins(8);
 
 pub struct Client {
     http: ApiClient,
     url: Url,
     api_key: String,
     secret_key: SecretString,
+    clock: ServerClock,
     config: CloudConfig,
 }
 
@@ -86,11 +89,18 @@ impl Client {
         let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, key_in(config, API_URL), &login);
         http.conceal(&api_key);
         http.conceal(&secret_key);
-        Ok(Some(Self { http, url, api_key, secret_key: secret_key.into(), config: config.clone() }))
+        Ok(Some(Self {
+            http,
+            url,
+            api_key,
+            secret_key: secret_key.into(),
+            clock: ServerClock::default(),
+            config: config.clone(),
+        }))
     }
 
-    pub async fn call(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Response, Failure> {
-        let expires = (Timestamp::now() + SIGNATURE_LIFE).strftime("%Y-%m-%dT%H:%M:%S+0000").to_string();
+    async fn send(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Reply, Failure> {
+        let expires = (self.clock.now() + SIGNATURE_LIFE).strftime("%Y-%m-%dT%H:%M:%S+0000").to_string();
         let always = [
             ("command", command),
             ("response", "json"),
@@ -100,8 +110,14 @@ impl Client {
         ];
         let mut url = self.url.clone();
         url.set_query(Some(&signed_query(&[&always, parameters].concat(), &self.secret_key)));
-        let reply = self.http.send(Request::get(url)).await?;
+        self.http.send(Request::get(url)).await
+    }
 
+    pub async fn call(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Response, Failure> {
+        let mut reply = self.send(command, parameters).await?;
+        if reply.status == 401 && self.clock.correct(&reply) {
+            reply = self.send(command, parameters).await?;
+        }
         let wrappers = [format!("{}response", command.to_ascii_lowercase()), "errorresponse".into()];
         let unwrap = |mut body: Value| wrappers.iter().find_map(|name| body.get_mut(name).map(Value::take));
         match reply.json().map(|body| Content::deserialize(unwrap(body).filter(Value::is_object)?).ok()) {

@@ -23,7 +23,8 @@ use machine::Machine;
 const PROJECT: &str = "global.project-id";
 /// As a project's id: all of the caller's projects.
 const EVERY_PROJECT: &str = "-1";
-const USUAL_PAGE_SIZE: u64 = 500;
+/// The server allows 500, but that many VMs with several NICs and tags would not fit in memory.
+const USUAL_PAGE_SIZE: u64 = 100;
 
 pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let Some(client) = Client::new(context)? else { return Ok(None) };

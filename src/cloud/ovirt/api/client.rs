@@ -1,6 +1,6 @@
 //! The connection in the cloud config, logging in, and reading one document.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -17,7 +17,7 @@ use crate::cloud::common::lenient::{Text, lenient_structs};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::Failure;
-use crate::net::{ApiClient, Reply, Request, Tls};
+use crate::net::{ApiClient, Reply, Request, Tls, logout};
 
 const URI: &str = "connection.uri";
 const USERNAME: &str = "connection.username";
@@ -25,10 +25,15 @@ const PASSWORD: &str = "connection.password";
 const CA_FILE: &str = "connection.ca-file";
 const INSECURE: &str = "connection.insecure";
 const TOKEN_PATH: &str = "/ovirt-engine/sso/oauth/token";
+/// The SDKs' way. `sso/oauth/revoke` is only for clients that the engine has registered.
+const LOGOUT_PATH: &str = "/ovirt-engine/services/sso-logout";
+const SCOPE: (&str, &str) = ("scope", "ovirt-app-api");
+/// The codes of a failed login that say nothing about the password.
+const PASSING_ERRORS: [&str; 2] = ["server_error", "temporarily_unavailable"];
 const JSON: &str = "application/json";
 
 pub struct Client {
-    http: ApiClient,
+    http: Arc<ApiClient>,
     base: Url,
     username: String,
     password: SecretString,
@@ -45,7 +50,7 @@ enum Login {
 }
 
 lenient_structs! {
-    struct TokenReply { access_token: Text, error: Text, error_description: Text }
+    struct TokenReply { access_token: Text, error_code: Text, error: Text, error_description: Text }
 
     struct Fault { reason: Text, detail: Text }
 }
@@ -69,7 +74,7 @@ impl Client {
         let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone(), &login);
         let login_advice = format!("check username, which ends in @PROFILE, and password in {}", config.path);
         let client = Self {
-            http,
+            http: Arc::new(http),
             base,
             username,
             password: password.into(),
@@ -149,18 +154,21 @@ impl Client {
         Ok(lock(&self.login).insert(login).clone())
     }
 
-    async fn log_in(&self) -> Result<Login, Failure> {
+    fn form(&self, path: &str, fields: &[(&str, &str)]) -> Request {
         let mut url = self.base.clone();
-        url.set_path(TOKEN_PATH);
+        url.set_path(path);
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        Request::post(url, "application/x-www-form-urlencoded", form).header("accept", JSON)
+    }
+
+    async fn log_in(&self) -> Result<Login, Failure> {
         let fields = [
             ("grant_type", "password"),
-            ("scope", "ovirt-app-api"),
+            SCOPE,
             ("username", &self.username),
             ("password", self.password.expose_secret()),
         ];
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-        let request = Request::post(url, "application/x-www-form-urlencoded", form).header("accept", JSON);
-        let reply = self.http.send(request).await?;
+        let reply = self.http.send(self.form(TOKEN_PATH, &fields)).await?;
         let body: TokenReply = match reply.status.as_u16() {
             404 | 405 => return Ok(Login::Basic),
             200..=299 => reply.json()?,
@@ -172,11 +180,29 @@ impl Client {
                 Ok(Login::Token(token.into()))
             }
             (_, None) if reply.status.is_success() => Err(self.foreign(&reply)),
+            (_, words)
+                if body.error_code.get().or(body.error.get()).is_some_and(|code| PASSING_ERRORS.contains(&code)) =>
+            {
+                Err(self.http.busy(&reply, words, None))
+            }
             (_, words) if matches!(reply.status.as_u16(), 200 | 400 | 401 | 403) => {
                 Err(self.http.credentials_refused(&reply, words, &self.login_advice))
             }
             (_, words) => Err(self.http.refusal(&reply, words, &self.login_advice)),
         }
+    }
+}
+
+/// The engine limits a user's sessions, and a token left behind would stay valid for half an hour.
+impl Drop for Client {
+    fn drop(&mut self) {
+        let Some(Login::Token(token)) = lock(&self.login).take() else { return };
+        let (http, request) = (self.http.clone(), self.form(LOGOUT_PATH, &[SCOPE, ("token", token.expose_secret())]));
+        logout::start(async move {
+            if let Err(failure) = http.send(request).await {
+                tracing::debug!("the token was not revoked: {failure}");
+            }
+        });
     }
 }
 

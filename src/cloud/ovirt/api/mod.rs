@@ -220,8 +220,9 @@ impl Api for Engine {
             // A near miss is not worth further requests.
             instances.push(if name.is_none_or(is_named) { self.complete(vm, facts).await? } else { facts });
         }
-        let has_next = by_name.is_none() && instances.len() == PAGE_SIZE;
-        Ok(Page { instances, next: has_next.then(|| (number + 1).to_string()) })
+        // For an ordinary user, page N starts where it should, but holds up to N pages' worth.
+        let full_pages = instances.len() / PAGE_SIZE;
+        Ok(Page { instances, next: (by_name.is_none() && full_pages > 0).then(|| (number + full_pages).to_string()) })
     }
 }
 

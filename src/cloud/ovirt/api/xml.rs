@@ -16,7 +16,7 @@ const LONGEST_TEXT: usize = 4 << 10;
 /// The content of the root element, which must be named `root`.
 pub fn parse(bytes: &[u8], root: &str) -> Result<Value, &'static str> {
     if bytes.iter().filter(|byte| matches!(byte, b'<' | b'=')).count() > MOST_PARTS {
-        return Err("more XML than fits in memory");
+        return Err("more than the limit of 100,000 XML tags and attributes");
     }
     let document = str::from_utf8(bytes).ok().and_then(|text| Document::parse(text).ok());
     let element = document.as_ref().map(Document::root_element).filter(|element| element.has_tag_name(root));

@@ -4,14 +4,14 @@ mod sdk_config;
 mod signature;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
 use super::instance::Instance;
 use super::{ZONE, parse_id};
-use crate::cloud::common::api::{SYSTEM_CA_ADVICE, USUAL_REQUEST_TIMEOUT, foreign_reply};
+use crate::cloud::common::api::{SYSTEM_CA_ADVICE, ServerClock, USUAL_REQUEST_TIMEOUT, foreign_reply};
 use crate::cloud::common::lenient::{Text, lenient_structs};
 use crate::cloud::{Api, CloudContext, Page};
 use crate::config::ConfigError;
@@ -24,6 +24,10 @@ const IS_APP: &str = "global.isapp";
 const PAGE_SIZE: &str = "100";
 const NOT_DELETED: [(&str, &str); 4] =
     [("status.1", "pending"), ("status.2", "running"), ("status.3", "stopped"), ("status.4", "suspended")];
+/// The `ret_code` for a `time_stamp` that is over a minute old.
+const EXPIRED: u64 = 1300;
+/// All of an account's nodes share its quota of requests, which is renewed daily.
+const QUOTA_PAUSE: Duration = Duration::from_mins(15);
 
 pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let Some(sdk) = SdkConfig::find(context)? else { return Ok(None) };
@@ -41,7 +45,14 @@ pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigErr
     http.conceal(&sdk.key_id);
     http.conceal(sdk.secret.expose_secret());
     let in_app_cluster = AtomicBool::new(context.config.boolean(IS_APP)?);
-    Ok(Some(Box::new(Iaas { http, sdk, url_setting, zone: zone.to_lowercase(), in_app_cluster })))
+    Ok(Some(Box::new(Iaas {
+        http,
+        sdk,
+        url_setting,
+        zone: zone.to_lowercase(),
+        in_app_cluster,
+        clock: ServerClock::default(),
+    })))
 }
 
 struct Iaas {
@@ -49,6 +60,7 @@ struct Iaas {
     sdk: SdkConfig,
     url_setting: String,
     zone: String,
+    clock: ServerClock,
     /// The nodes of AppCenter clusters are a list of their own. This says which list to try first.
     in_app_cluster: AtomicBool,
 }
@@ -65,8 +77,8 @@ struct Described {
 }
 
 impl Iaas {
-    async fn describe(&self, in_app_cluster: bool, filters: &[(&str, &str)]) -> Result<Described, Failure> {
-        let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    async fn send(&self, in_app_cluster: bool, filters: &[(&str, &str)]) -> Result<(Body, Reply), Failure> {
+        let now = self.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let always = [
             ("action", "DescribeInstances"),
             ("zone", &self.zone),
@@ -83,7 +95,14 @@ impl Iaas {
         if !reply.status.is_success() {
             return Err(self.http.refusal(&reply, None, &format!("check {}", self.url_setting)));
         }
-        let body: Body = reply.json()?;
+        Ok((reply.json()?, reply))
+    }
+
+    async fn describe(&self, in_app_cluster: bool, filters: &[(&str, &str)]) -> Result<Described, Failure> {
+        let (mut body, mut reply) = self.send(in_app_cluster, filters).await?;
+        if body.ret_code == EXPIRED && self.clock.correct(&reply) {
+            (body, reply) = self.send(in_app_cluster, filters).await?;
+        }
         if body.ret_code != 0 {
             return Err(self.refusal(&reply, body.ret_code, body.message.get()));
         }
@@ -100,11 +119,18 @@ impl Iaas {
         let words = message.map_or_else(|| format!("error {code}"), |message| format!("error {code}: {message}"));
         let advice = match code {
             5000..6000 => return self.http.busy(reply, Some(&words), None),
+            2500 => {
+                let minutes = QUOTA_PAUSE.as_secs() / 60;
+                let advice =
+                    format!("the account's quota of requests is used up, so none is sent for {minutes} minutes");
+                let failure = self.http.busy(reply, Some(&words), Some(QUOTA_PAUSE));
+                return failure.reword(|why| format!("{why}; {advice}; lengthen refresh, or have the quota raised"));
+            }
             1200 => {
                 let advice = format!("check qy_access_key_id and qy_secret_access_key in {}", self.sdk.path);
                 return self.http.credentials_refused(reply, Some(&words), &advice);
             }
-            1300 => "the request has expired, so check this machine's clock",
+            EXPIRED => "the request has expired, so check this machine's clock",
             1400 => &format!("check that the key may call DescribeInstances in zone {}", self.http.quote(&self.zone)),
             _ => &format!("check the zone, which is {}, and the account", self.http.quote(&self.zone)),
         };

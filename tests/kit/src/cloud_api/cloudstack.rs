@@ -9,6 +9,8 @@ use crate::{ID, Reply, Request, Root, sample_json, sample_text};
 
 const API_KEY: &str = "CANARY-api-key";
 const SECRET: &str = "CANARY-secret";
+/// In seconds, as with `enforce.post.requests.and.timestamps`.
+const LONGEST_LIFE: i64 = 15 * 60;
 
 pub struct CloudStack {
     pub machines: Vec<Value>,
@@ -99,7 +101,7 @@ impl CloudStack {
         let expires = request.param("expires").and_then(|text| text.parse::<Timestamp>().ok());
         request.param("apiKey").as_deref() == Some(API_KEY)
             && request.param("signatureVersion").as_deref() == Some("3")
-            && expires.is_some_and(|expires| expires > now)
+            && expires.is_some_and(|expires| expires > now && now.duration_until(expires).as_secs() <= LONGEST_LIFE)
             && request.param("signature") == Some(right_signature(request.params(), self.secret))
     }
 

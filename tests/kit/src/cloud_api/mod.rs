@@ -1,8 +1,9 @@
-//! The APIs of CloudStack, QingCloud and oVirt, built from their samples. Each checks authentication as
+//! The APIs of CloudStack, QingCloud, oVirt and Proxmox VE, built from their samples. Each checks authentication as
 //! its server does, with no code of nodemeta's.
 
 mod cloudstack;
 mod ovirt;
+mod proxmox;
 mod qingcloud;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 
 pub use cloudstack::CloudStack;
 pub use ovirt::Ovirt;
+pub use proxmox::Proxmox;
 pub use qingcloud::QingCloud;
 
 use crate::{Mock, Reply, Request, Root};
@@ -87,9 +89,10 @@ impl<C: MockCloud> CloudApi<C> {
         Root::empty().file(C::CONFIG_PATH, self.config())
     }
 
-    /// How many logins there have been, and how many other requests.
+    /// How many logins there have been, and how many other requests, logouts aside.
     pub fn requests(&self) -> (usize, usize) {
-        let requests = self.server.requests();
+        let mut requests = self.server.requests();
+        requests.retain(|request| request.path != Ovirt::LOGOUT_PATH);
         let logins = requests.iter().filter(|request| request.method == "POST").count();
         (logins, requests.len() - logins)
     }

@@ -19,6 +19,7 @@ pub struct Ovirt {
     /// As major and minor number. Tokens came in 4.0 and `follow` in 4.2.
     pub version: (u8, u8),
     pub issues_tokens: bool,
+    pub is_administrator: bool,
     /// Collections that the user may not read.
     pub denied: Vec<&'static str>,
     /// The tokens that are valid. Clear it to end the sessions.
@@ -47,6 +48,7 @@ impl Default for Ovirt {
             objects: objects.map(|(kind, object)| (format!("{kind}/{}", text(&object["id"])), object)).into(),
             version: (4, 5),
             issues_tokens: true,
+            is_administrator: true,
             denied: Vec::new(),
             tokens: Vec::new(),
             password: PASSWORD,
@@ -72,6 +74,10 @@ impl MockCloud for Ovirt {
         let is_v3 = self.version.0 == 3;
         if request.path == "/ovirt-engine/sso/oauth/token" && self.issues_tokens && !is_v3 {
             return self.log_in(request);
+        } else if request.path == Self::LOGOUT_PATH && request.method == "POST" {
+            let form: Vec<_> = url::form_urlencoded::parse(&request.body).collect();
+            self.tokens.retain(|token| !form.contains(&("token".into(), token.into())));
+            return Reply::json(200, &json!({}));
         }
         let Some(path) = request.path.strip_prefix("/ovirt-engine/api/") else { return error_page(404) };
         let basic = format!("Basic {}", STANDARD.encode(format!("admin@internal:{}", self.password)));
@@ -111,6 +117,8 @@ impl MockCloud for Ovirt {
 }
 
 impl Ovirt {
+    pub const LOGOUT_PATH: &str = "/ovirt-engine/services/sso-logout";
+
     fn log_in(&mut self, request: &Request) -> Reply {
         let mut form: Vec<_> = url::form_urlencoded::parse(&request.body).collect();
         form.sort();
@@ -184,7 +192,9 @@ impl Ovirt {
         let mut found: Vec<&Value> = self.vms.iter().filter(fits).collect();
         found.sort_by_key(|vm| text(&vm["name"]));
         let most = request.param("max").map_or(usize::MAX, |most| most.parse().unwrap());
-        found.chunks(most).nth(page.parse::<usize>().unwrap() - 1).unwrap_or_default().to_vec()
+        let offset = (page.parse::<usize>().unwrap() - 1) * most;
+        // The query for an ordinary user passes the end of the page as its length.
+        found.into_iter().skip(offset).take(if self.is_administrator { most } else { offset + most }).collect()
     }
 
     fn shown(&self, whole: &Value, followed: &[&str]) -> Value {

@@ -66,7 +66,7 @@ impl MockCloud for QingCloud {
         let age = stamp.and_then(|text| text.parse::<Timestamp>().ok()).map(|stamp| now.duration_since(stamp));
         let body = if !is_signed {
             sample_json("qingcloud/replies/error-1200.json")
-        } else if age.is_none_or(|age| age.as_mins().abs() > 15) {
+        } else if age.is_none_or(|age| age.as_secs().abs() > 60) {
             json!({"ret_code": 1300, "message": "RequestHasExpired"})
         } else if !is("action", "DescribeInstances") || !is("zone", "pek3") {
             sample_json("qingcloud/replies/error-1400.json")

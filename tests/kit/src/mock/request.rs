@@ -1,5 +1,5 @@
 use std::io::{BufRead, BufReader, Read};
-use std::net::TcpStream;
+use std::net::{IpAddr, TcpStream};
 use std::time::Instant;
 
 #[derive(Clone, Debug)]
@@ -11,6 +11,7 @@ pub struct Request {
     pub query: String,
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
+    pub peer: IpAddr,
     pub arrived: Instant,
     /// How many requests came before this one.
     pub index: usize,
@@ -56,6 +57,7 @@ impl Request {
             query: query.to_owned(),
             headers: headers.collect(),
             body: Vec::new(),
+            peer: stream.peer_addr().ok()?.ip(),
             arrived: Instant::now(),
             index: 0,
             attempt: 0,

@@ -1,0 +1,132 @@
+//! The calls to one cluster's API.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::vm::{Config, Flag, Resource, Status};
+use crate::cloud::CloudContext;
+use crate::cloud::common::api::{below, foreign_reply};
+use crate::cloud::common::lenient::{List, Text, lenient_structs};
+use crate::cloud::proxmox::config::ClusterConfig;
+use crate::model::Failure;
+use crate::model::text::excerpt;
+use crate::net::{ApiClient, Reply, Request, Tls};
+
+/// Short, since a silent cluster holds up the answer about the others.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// What the host that was asked answers when it cannot reach the VM's host.
+const HOST_UNREACHABLE: [u16; 2] = [595, 596];
+
+pub struct Client {
+    pub region: String,
+    http: ApiClient,
+    base: Url,
+    authorization: SecretString,
+    /// As in "region cluster-1 in /etc/proxmox/config.yaml".
+    entry: String,
+    may_read_quorum: AtomicBool,
+}
+
+lenient_structs! {
+    struct Body { data: Value, message: Text }
+
+    /// Only the entry for the cluster itself has this, and a single host has no such entry.
+    struct ClusterEntry { quorate: Option<Flag> }
+
+    struct Current { status: Status }
+}
+
+impl Client {
+    pub fn new(context: &CloudContext, config: ClusterConfig) -> Self {
+        let ClusterConfig { region, url, token_id, token_secret, insecure, ca } = config;
+        let entry = format!("region {} in {}", excerpt(&region), context.config.path);
+        if insecure {
+            tracing::warn!("insecure for {entry}: the API's certificates are not verified");
+        }
+        let verb = if ca.is_some() { "check" } else { "set" };
+        let ca_advice = format!("{verb} ca_file for {entry}, with a copy of the cluster's /etc/pve/pve-root-ca.pem");
+        let tls = Tls { ca, insecure, ca_advice, ..Tls::default() };
+        let http = ApiClient::new(context.net.clone(), tls, REQUEST_TIMEOUT, format!("url for {entry}"));
+        http.conceal(token_secret.expose_secret());
+        let authorization = format!("PVEAPIToken={token_id}={}", token_secret.expose_secret()).into();
+        Self { region, http, base: url, authorization, entry, may_read_quorum: AtomicBool::new(true) }
+    }
+
+    /// The VMs that the token may see. The server leaves the others out without a word.
+    pub async fn vms(&self) -> Result<Vec<Resource>, Failure> {
+        let reply = self.get(&["cluster", "resources"], Some("type=vm")).await?;
+        let mut guests: Vec<Resource> = self.data(&reply)?;
+        if guests.is_empty() {
+            let why = format!("the token for {} sees no VM", self.entry);
+            return Err(Failure::Fatal(format!("{why}; give both it and its user the right VM.Audit on /vms")));
+        }
+        guests.retain(Resource::is_vm);
+        Ok(guests)
+    }
+
+    /// Without `current`, changes that wait for the VM's next start would show.
+    pub async fn config(&self, vm: &Resource) -> Result<Config, Failure> {
+        self.ask_host(vm, &["config"], Some("current=1")).await
+    }
+
+    /// The list's status is up to ten seconds old. This one is not.
+    pub async fn live_status(&self, vm: &Resource) -> Result<Status, Failure> {
+        self.ask_host(vm, &["status", "current"], None).await.map(|current: Current| current.status)
+    }
+
+    /// A host that is cut off from the others lists VMs where they were. A token that may not ask passes.
+    pub async fn check_quorum(&self) -> Result<(), Failure> {
+        if !self.may_read_quorum.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let reply = self.get(&["cluster", "status"], None).await?;
+        if reply.status == 403 {
+            self.may_read_quorum.store(false, Ordering::Relaxed);
+        } else if self.data::<List<ClusterEntry>>(&reply)?.iter().any(|entry| entry.quorate == Some(Flag(false))) {
+            let why = format!("the cluster of {} has no quorum, so its list may be out of date", self.entry);
+            return Err(Failure::retry(format!("{why}; check pvecm status on its hosts")));
+        }
+        Ok(())
+    }
+
+    async fn ask_host<T: DeserializeOwned>(
+        &self,
+        vm: &Resource,
+        path: &[&str],
+        query: Option<&str>,
+    ) -> Result<T, Failure> {
+        let vmid = vm.vmid.to_string();
+        let reply = self.get(&[&["nodes", vm.host(), "qemu", &vmid], path].concat(), query).await?;
+        if HOST_UNREACHABLE.contains(&reply.status.as_u16()) {
+            let (host, entry) = (excerpt(vm.host()), &self.entry);
+            return Err(Failure::Unreachable(format!("host {host} of {entry} is down, so its VMs cannot be read")));
+        }
+        // A VM that has just moved or gone is a 500 like any other fault, so it is retried and never taken as absent.
+        self.data(&reply)
+    }
+
+    async fn get(&self, path: &[&str], query: Option<&str>) -> Result<Reply, Failure> {
+        let mut url = below(&self.base, path);
+        url.set_query(query);
+        self.http.send(Request::get(url).header("authorization", self.authorization.expose_secret())).await
+    }
+
+    fn data<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Failure> {
+        let url_setting = format!("url for {}", self.entry);
+        if reply.status.is_success() {
+            let data = reply.json::<Body>()?.data;
+            return T::deserialize(data).map_err(|_| foreign_reply(reply, "Proxmox VE", &url_setting));
+        }
+        let advice = match reply.status.as_u16() {
+            401 => format!("check token_id and token_secret for {}, and that the token has not expired", self.entry),
+            403 => format!("give both the token for {} and its user the right VM.Audit on the VM", self.entry),
+            _ => format!("check {url_setting}"),
+        };
+        Err(self.http.refusal(reply, reply.json::<Body>().unwrap_or_default().message.get().map(str::trim), &advice))
+    }
+}

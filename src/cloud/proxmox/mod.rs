@@ -1,0 +1,61 @@
+//! Proxmox VE. A guest knows only its firmware's UUID: there is no metadata service, and two VMs can share the
+//! id on a cloud-init drive.
+
+mod api;
+mod config;
+
+use std::sync::Arc;
+
+use super::common::cloud_init::Reader;
+use super::common::dmi::{self, Dmi, mark};
+use super::common::{instant_source, last_part};
+use super::{Cloud, CloudContext, ConfigFile, Marks, Provider, Source};
+use crate::config::ConfigError;
+use crate::model::{Conventions, Facts, Failure, Known, SourceName, parse_uuid};
+
+const UEFI_VENDOR: &str = "Proxmox distribution of EDK II";
+
+pub static CLOUD: Cloud = Cloud {
+    name: "proxmox",
+    marks: Marks {
+        summary: "Proxmox's UEFI firmware in DMI, clusters: in the cloud config",
+        // With SeaBIOS, a guest looks like any other under QEMU.
+        firmware: |dmi| mark("firmware's vendor", &dmi.bios_vendor, &[UEFI_VENDOR]),
+        ..Marks::NONE
+    },
+    config: ConfigFile { marks: &["global.clusters"], public: &[], yaml_path: Some("/etc/proxmox/config.yaml") },
+    parse_id: parse_uuid,
+    id_shape: "a UUID",
+    // `proxmox://REGION/VMID` holds no UUID. The API gives it as each VM's other provider ID.
+    parse_provider_id: |text| parse_uuid(last_part(text, &["proxmox"])?),
+    configure,
+    api: api::connect,
+    credentials: "clusters: in the cloud config or /etc/proxmox/config.yaml",
+};
+
+fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
+    Ok(Provider {
+        sources: vec![firmware(context), Reader::hostname_only(context)],
+        overrides: Facts::default(),
+        conventions: Conventions { cloud: CLOUD.name, provider_id_format: "proxmox://{id}", ..Conventions::default() },
+        warnings: Vec::new(),
+    })
+}
+
+fn firmware(context: &CloudContext) -> Arc<dyn Source> {
+    let (host, is_named) = (context.host.clone(), context.settings.provider.is_some());
+    instant_source(SourceName::Dmi, move || {
+        // A cluster's cloud config may be on its physical machines too.
+        let Dmi { vendor, bios_vendor, .. } = Dmi::read(&host);
+        if !(is_named || vendor == "QEMU" || [UEFI_VENDOR, "SeaBIOS"].contains(&bios_vendor.as_str())) {
+            return Err(Failure::Absent("the firmware is not QEMU's, so its UUID is no VM's id".into()));
+        }
+        let instance_type = Known::text(dmi::sku(&host).filter(|sku| is_type_name(sku)));
+        Ok(Facts { instance_type, ..Facts::with_id(dmi::machine_uuid(&host)?) }.into())
+    })
+}
+
+/// Which SKUs Proxmox's cloud controller takes as the instance type.
+fn is_type_name(sku: &str) -> bool {
+    !sku.is_empty() && sku.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
