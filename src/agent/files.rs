@@ -7,11 +7,12 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 
 use super::status::Status;
-use super::systemd;
+use super::{kubelet, systemd};
 use crate::context::Context;
 use crate::discover::State;
 use crate::error::Error;
 use crate::host::FileLock;
+use crate::kubelet::ownership::Claim;
 use crate::model::Identity;
 use crate::output::{ForeignLabels, write_files};
 
@@ -39,6 +40,7 @@ impl FileWriter {
         let mut lock = self.0.clone().lock_owned().await;
         let Some(content) = status.borrow().file_content() else { return };
         let written = tokio::task::spawn_blocking(move || {
+            kubelet::update_claims(&content.context);
             if content.context.settings.dry_run || !owns_files(&mut lock, &content.context) {
                 return Outcome { files: Ok(()), state: Ok(()) };
             }
@@ -69,5 +71,5 @@ fn owns_files(held: &mut Option<FileLock>, context: &Context) -> bool {
         held.get_or_insert_with(|| FileLock::new(path)).hold().ok();
         return true;
     }
-    !path.exists() || FileLock::new(path).hold() != Ok(false)
+    !kubelet::is_the_units(Claim::Files, context) && (!path.exists() || FileLock::new(path).hold() != Ok(false))
 }

@@ -6,6 +6,7 @@ mod change_log;
 mod files;
 mod http;
 mod interval;
+mod kubelet;
 mod metrics;
 mod refresher;
 mod status;
@@ -56,6 +57,7 @@ pub async fn run(context: Context, reload: Reload<'_>) -> Result<(), Error> {
         _ = while_set(listen, |address| http::serve(address, &status)) => {}
         _ = while_set(node_options, |options| kube::sync(options, desired.clone(), node_status.clone())) => {}
         _ = record_node_changes => {}
+        _ = kubelet::follow(&status) => {}
         _ = systemd::feed_watchdog() => {}
     }
     systemd::stopping();

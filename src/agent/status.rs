@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::change_log::ChangeLog;
 use super::files::{Content, Outcome};
 use super::metrics::Metrics;
-use super::systemd;
+use super::{kubelet, systemd};
 use crate::context::Context;
 use crate::discover::{Discoverer, Discovery, State};
 use crate::error::Error;
@@ -102,7 +102,7 @@ impl Status {
         if let Ok(identity) = &discovery.result {
             send_if_new(&self.desired, Desired::new(discoverer, &discovery.reports, identity));
             // Only now, so that a reloaded overwrite-labels never acts on the labels from before.
-            send_if_new(&self.node_options, settings.sync.enabled.then(|| kube::Options::new(&self.context)));
+            send_if_new(&self.node_options, settings.sync.enabled.then(|| kubelet::node_options(&self.context)));
         } else if !settings.sync.enabled || settings.dry_run {
             send_if_new(&self.node_options, None);
         }
@@ -133,6 +133,10 @@ impl Status {
 
     pub fn syncs_node(&self) -> bool {
         self.desired.borrow().is_some() && self.node().is_some()
+    }
+
+    pub fn has_node_problem(&self) -> bool {
+        self.node().is_some_and(|node| node.problem.is_some())
     }
 
     pub fn cannot_write(&self) -> bool {

@@ -3,7 +3,7 @@
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use strum::VariantArray;
 
-use super::{capture, doctor, get, instance, labels, run, setup, show, write};
+use super::{capture, doctor, get, hook, instance, labels, run, setup, show, write};
 use crate::config::Layer;
 use crate::config::catalog::{self, Group, Kind, Setting};
 
@@ -39,6 +39,7 @@ fn define(command: catalog::Command) -> Command {
         catalog::Command::Run => run::command(),
         catalog::Command::Instance => instance::command(),
         catalog::Command::Setup => setup::command(),
+        catalog::Command::Hook => hook::command(),
         catalog::Command::Doctor => doctor::command(),
         catalog::Command::Capture => capture::command(),
     }

@@ -4,6 +4,7 @@ mod capture;
 mod definition;
 mod doctor;
 mod get;
+mod hook;
 mod instance;
 mod invocation;
 mod labels;
@@ -60,6 +61,7 @@ async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
         Command::Run => run::run(&flags).await,
         Command::Instance => instance::run(load()?, arguments).await,
         Command::Setup => setup::run(&flags, arguments),
+        Command::Hook => hook::run(&flags, arguments),
         Command::Doctor => doctor::run(load()?).await,
         Command::Capture => capture::run(load()?, arguments).await,
     }

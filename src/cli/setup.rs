@@ -7,7 +7,8 @@ use super::{argument, print};
 use crate::config::{Layer, Setting};
 use crate::error::Error;
 use crate::host::Root;
-use crate::kubelet::setup::{self, Change, Distribution, Wanted};
+use crate::kubelet::setup::{self, Change, Plan, Wanted};
+use crate::kubelet::{INSTALLERS, Installer};
 use crate::model::text::printable;
 
 pub(super) fn command() -> Command {
@@ -16,14 +17,15 @@ pub(super) fn command() -> Command {
         .arg(
             Arg::new("distribution")
                 .value_name("DISTRIBUTION")
-                .value_parser(Distribution::ALL.map(Distribution::name))
+                .value_parser(INSTALLERS.each_ref().map(|installer| installer.name))
                 .ignore_case(true)
-                .help("What runs the kubelet [default: the one that is installed]"),
+                .help("What runs the kubelet; kubeadm stands for any kubelet.service [default: whichever starts]"),
         )
         .arg(Arg::new("undo").long("undo").action(ArgAction::SetTrue).help("Remove all that setup made"))
         .after_help(
             "It enables the unit, saves the settings that it is given and turns on sync-node.\n\
-             It discovers nothing and starts nothing, so it is safe while building an image.\n\n\
+             It discovers nothing and starts nothing, so it is safe while building an image,\n\
+             and may run before Kubernetes is installed.\n\n\
              Examples:\n  sudo nodemeta setup --region RegionOne\n  nodemeta setup k3s --dry-run\n  \
              sudo nodemeta setup --undo",
         )
@@ -37,26 +39,52 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
     if arguments.get_flag("undo") {
         let (changes, left) = setup::plan_undo(&root);
         left.inspect(|why| tracing::warn!("the settings file is left as it is: {why}"));
-        let next = "A running agent is not stopped; for that: systemctl stop nodemeta";
+        let next = |_| "A running agent is not stopped; for that: systemctl stop nodemeta".to_owned();
         return carry_out(&root, &changes, dry_run, false, next);
     }
 
     let given = given.clone().over(named_file(&given)?.unwrap_or_default());
-    let name = argument(arguments, "distribution");
-    let named = Distribution::ALL.into_iter().find(|distribution| distribution.name().eq_ignore_ascii_case(name));
-    let distribution = named.map_or_else(|| Distribution::detect(&root), Ok)?;
-    let changes = setup::plan(&root, distribution, &given)?;
+    let plan = setup::plan(&root, Installer::named(argument(arguments, "distribution")), &given)?;
     if given.values().any(|(setting, _)| setting == Setting::InstanceId) {
         tracing::warn!("instance-id is saved, so do not make an image of this machine");
     }
-    let next = format!(
-        "It takes effect when {} next starts. If the node has already joined, first run: systemctl start nodemeta",
-        distribution.target().map_or("the kubelet", |target| target.name())
-    );
-    carry_out(&root, &changes, dry_run, true, &next)
+    if plan.cannot_initialize {
+        tracing::warn!(
+            "initialize-node cannot remove the uninitialized taint with the kubelet's credential; \
+             leave that to the DaemonSet or to nodemeta controller"
+        );
+    }
+    carry_out(&root, &plan.changes, dry_run, true, |restarted| what_follows(&plan, restarted))?;
+    let Some(why) = &plan.obstacle else { return Ok(()) };
+    print(&format!(
+        "No flag can reach this kubelet: {}.\nWith sync-node alone, the Node gets its labels and provider ID after it \
+         has registered.\n",
+        printable(&why.to_string())
+    ))
 }
 
-fn carry_out(root: &Root, changes: &[Change], dry_run: bool, restart_agent: bool, next: &str) -> Result<(), Error> {
+fn what_follows(plan: &Plan, restarted: bool) -> String {
+    let start = "systemctl start nodemeta";
+    let agent = match (restarted, &plan.obstacle) {
+        (true, _) => "The agent was restarted.".to_owned(),
+        (false, Some(_)) => format!("The agent starts at the next boot, or now with: {start}"),
+        (false, None) => format!("If the node has already joined, first run: {start}"),
+    };
+    match plan.installer {
+        _ if plan.obstacle.is_some() => agent,
+        Some(_) => format!("It takes effect when the kubelet next starts. {agent}"),
+        None => "No kubelet is installed yet. It takes effect when one starts; nodemeta doctor then shows how.".into(),
+    }
+}
+
+/// `next` is told whether the agent was restarted.
+fn carry_out(
+    root: &Root,
+    changes: &[Change],
+    dry_run: bool,
+    restart_agent: bool,
+    next: impl FnOnce(bool) -> String,
+) -> Result<(), Error> {
     if changes.is_empty() {
         return print("Nothing to change.\n");
     }
@@ -66,20 +94,18 @@ fn carry_out(root: &Root, changes: &[Change], dry_run: bool, restart_agent: bool
     // All first, so that a reader who goes away cannot leave the work half done.
     let mut report = String::new();
     let made = changes.iter().try_for_each(|change| change.make(root).map(|()| report += &describe(change, false)));
-    let told = made.is_ok().then(|| setup::tell_systemd(root, restart_agent));
+    let restarted = made.and_then(|()| setup::systemd::reload(root, restart_agent));
     print(&report)?;
-    made?;
-    told.transpose().map_err(Error::Failed)?;
-    print(&format!("{next}\n"))
+    print(&format!("{}\n", next(restarted?)))
 }
 
 fn describe(change: &Change, dry_run: bool) -> String {
     let verb = |future, past| if dry_run { future } else { past };
     let path = printable(&change.path);
     match &change.wanted {
-        Wanted::Text(text) if dry_run => setup::in_force(text)
+        Wanted::Text(text) | Wanted::Script(text) if dry_run => setup::in_force(text)
             .fold(format!("Would write {path}:\n"), |all, line| all + "    " + &printable(line) + "\n"),
-        Wanted::Text(_) | Wanted::Present => format!("{} {path}\n", verb("Would write", "Wrote")),
+        Wanted::Text(_) | Wanted::Script(_) | Wanted::Present => format!("{} {path}\n", verb("Would write", "Wrote")),
         Wanted::Link(target) => format!("{} {path} to {target}\n", verb("Would link", "Linked")),
         Wanted::Gone => format!("{} {path}\n", verb("Would remove", "Removed")),
     }

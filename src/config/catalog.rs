@@ -12,6 +12,7 @@ pub enum Command {
     Run,
     Instance,
     Setup,
+    Hook,
     Doctor,
     Capture,
 }
@@ -74,7 +75,7 @@ impl Setting {
     }
 }
 
-use Command::{Capture, Doctor, Get, Instance, Labels, Run, Setup, Show, Write};
+use Command::{Capture, Doctor, Get, Hook, Instance, Labels, Run, Setup, Show, Write};
 use Kind::{List, One, Switch};
 
 // `setup` is in every set, since it saves its settings for the agent.
@@ -83,7 +84,7 @@ const ON_NODE: &[Command] = &[Show, Labels, Get, Write, Run, Setup, Doctor, Capt
 const LABELS: &[Command] = &[Show, Labels, Write, Run, Instance, Setup, Doctor, Capture];
 const FIELDS: &[Command] = &[Show, Get, Write, Run, Instance, Setup, Doctor, Capture];
 const NODE_IP: &[Command] = &[Show, Get, Write, Run, Setup, Doctor, Capture];
-const FILES: &[Command] = &[Write, Run, Setup, Doctor];
+const FILES: &[Command] = &[Write, Run, Setup, Hook, Doctor];
 const NODE: &[Command] = &[Run, Setup, Doctor];
 const AGENT: &[Command] = &[Run, Setup];
 
@@ -122,7 +123,7 @@ settings! {
     OverwriteLabels: Agent, NODE, Switch, "", "Replace label values that someone else wrote";
     DryRun: Agent, [Write, Run, Setup], Switch, "", "Only report what would change on the Node, or what setup would do";
     NodeName: Agent, NODE, One("NAME"), "", "The Node [default: from the kubelet's certificate, else the host's name]";
-    Kubeconfig: Agent, NODE, One("FILE"), "", "Credentials for the Node [default: the pod's service account]";
+    Kubeconfig: Agent, NODE, One("FILE"), "", "Credentials for the Node [default: the pod's service account; after setup, the kubelet's]";
     KubeApiServer: Agent, NODE, One("URL"), "", "The Kubernetes API server, instead of the one that the credentials name";
     Listen: Agent, AGENT, One("ADDRESS"), "", "Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:19743";
     Log: Logging, ALL, One("LEVEL"), "", "error, warn, info, debug or trace [default: warn; info for run]";

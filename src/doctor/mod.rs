@@ -2,6 +2,8 @@
 
 mod boot;
 mod finding;
+mod kubelet;
+mod locks;
 mod node;
 mod render;
 mod sources;

@@ -4,12 +4,13 @@ use tokio::time::timeout;
 
 use super::{Finding, Verdict};
 use crate::context::Context;
+use crate::kube::plan::{Kind, UNINITIALIZED};
 use crate::kube::{self, Desired, Node, Options};
-use crate::kubelet::setup::Distribution;
+use crate::kubelet::NodeAccess;
 use crate::model::{Identity, labels, parse_uuid};
 
 pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Identity) -> Vec<Finding> {
-    let Context { host, net, settings } = context;
+    let Context { net, settings, .. } = context;
     let skipped = |why: &str| vec![Finding::from_message(Verdict::Skipped, &format!("the Node was not read: {why}"))];
     if net.may_send().is_err() {
         return skipped("offline");
@@ -17,8 +18,7 @@ pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Id
     // What someone else wrote is to be shown as such, whatever the agent would do about it.
     let mut options = Options { overwrite_labels: false, ..Options::new(context) };
     if options.kubeconfig.is_none() && !settings.sync.enabled {
-        let usual = Distribution::ALL.map(|distribution| host.root.resolve(distribution.kubeconfig()));
-        options.kubeconfig = usual.into_iter().find(|path| path.exists());
+        options.kubeconfig = Some(NodeAccess::find(context).kubeconfig).filter(|path| path.exists());
         if options.kubeconfig.is_none() {
             return skipped("no kubelet's kubeconfig was found; name one with --kubeconfig");
         }
@@ -29,7 +29,7 @@ pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Id
     }
     let read = timeout(settings.timeout, kube::read_node(&options)).await;
     match read.unwrap_or_else(|_| Err("the API server gave no answer in time".into())) {
-        Ok(node) => compare(&node, desired, &options, identity),
+        Ok(node) => [vec![watched(&node, &options)], compare(&node, desired, &options, identity)].concat(),
         Err(why) => {
             let was_asked_for = settings.sync.enabled || settings.sync.kubeconfig.is_some();
             let verdict = if was_asked_for { Verdict::Problem } else { Verdict::Warning };
@@ -37,6 +37,24 @@ pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Id
             vec![Finding::new(verdict, format!("the Node cannot be read: {why}"), remedy)]
         }
     }
+}
+
+fn watched(node: &Node, options: &Options) -> Finding {
+    let login =
+        options.kubeconfig.as_ref().map_or("the pod's service account".into(), |path| path.display().to_string());
+    Finding::ok(format!("the agent's Node is {}, which it watches with {login}", node.metadata.name))
+}
+
+/// A kubelet's credential can never remove it.
+fn uninitialized(node: &Node) -> Option<Finding> {
+    node.has_taint(UNINITIALIZED).then(|| {
+        Finding::new(
+            Verdict::Problem,
+            format!("Node {} has the taint {UNINITIALIZED}, which keeps pods off it", node.metadata.name),
+            "run the cloud's controller, or the DaemonSet or nodemeta controller with initialize-node; \
+             else register the kubelet without --cloud-provider=external",
+        )
+    })
 }
 
 fn compare(node: &Node, desired: &Desired, options: &Options, identity: &Identity) -> Vec<Finding> {
@@ -51,10 +69,11 @@ fn compare(node: &Node, desired: &Desired, options: &Options, identity: &Identit
     } else {
         "run the agent with sync-node, as nodemeta setup arranges; if it runs, see its log"
     };
-    let pending = plan.writes.iter().flat_map(|write| &write.changes);
+    let pending = plan.writes.iter().filter(|write| write.kind != Kind::Taint).flat_map(|write| &write.changes);
     findings.extend(
         pending.map(|change| Finding::new(Verdict::Problem, format!("Node {name}: still to do: {change}"), remedy)),
     );
+    findings.extend(uninitialized(node));
     findings.extend(identity.zone.iter().flat_map(|zone| storage_zones(node, zone)));
     if findings.is_empty() {
         findings.push(Finding::ok(format!("Node {name} agrees")));

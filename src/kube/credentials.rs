@@ -60,7 +60,11 @@ impl Credentials {
             let next = files.kubeconfig(path, &access.root).map_err(invalid)?;
             merged = merged.merge(next).map_err(|error| invalid(error.to_string()))?;
         }
-        let loaded = current_context(merged).and_then(|(cluster, user)| files.load(cluster, user, access));
+        let context = current_context(merged);
+        if context.as_ref().is_ok_and(|(_, user)| is_bootstrapping(user)) {
+            return Err(Error::Bootstrapping);
+        }
+        let loaded = context.and_then(|(cluster, user)| files.load(cluster, user, access));
         loaded.map_err(|why| Error::Credentials(format!("{}: {why}", join(present.iter().map(|p| p.display()), ", "))))
     }
 
@@ -97,6 +101,12 @@ fn current_context(file: Kubeconfig) -> Result<(Cluster, AuthInfo), String> {
     let cluster = cluster.ok_or_else(|| undefined("cluster", &context.cluster))?.cluster;
     let user = file.auth_infos.into_iter().find(|entry| Some(&entry.name) == context.user.as_ref());
     Ok((cluster.unwrap_or_default(), user.and_then(|entry| entry.auth_info).unwrap_or_default()))
+}
+
+/// A kubelet writes its kubeconfig first, and this file once its certificate has been signed.
+fn is_bootstrapping(user: &AuthInfo) -> bool {
+    let file = user.client_certificate.as_deref().map(Path::new);
+    file.is_some_and(|file| file.ends_with("kubelet-client-current.pem") && file.try_exists().is_ok_and(|is| !is))
 }
 
 /// To kubectl, an empty value is none.

@@ -6,22 +6,26 @@ use super::{Desired, Options};
 use crate::cloud::common::dmi::machine_uuid;
 use crate::context::Context;
 use crate::discover::Discoverer;
+use crate::kubelet::NodeAccess;
 use crate::model::{Identity, Report, SourceName};
 
 impl Options {
     pub fn new(context: &Context) -> Self {
         let Context { host, settings, .. } = context;
         let sync = &settings.sync;
+        let (kubeconfig, name) =
+            NodeAccess::after_setup(context).map(|found| (found.kubeconfig, found.node_name)).unzip();
         Self {
             node_name: sync.node_name.clone(),
-            host_name: host.hostname().unwrap_or_default(),
-            kubeconfig: sync.kubeconfig.clone(),
+            host_name: name.flatten().or_else(|| host.hostname()).unwrap_or_default(),
+            kubeconfig: sync.kubeconfig.clone().or(kubeconfig),
             api_server: sync.api_server.clone(),
             root: host.root.path().to_owned(),
             initialize: sync.initialize,
             overwrite_labels: sync.overwrite_labels,
             dry_run: settings.dry_run,
             lock_dir: context.output_dir(),
+            unit_owns_labels: false,
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::net::root_cause;
 pub enum Error {
     #[error("waiting for the kubeconfig {}", .0.display())]
     NoKubeconfig(PathBuf),
+    #[error("waiting for the kubelet to finish its TLS bootstrap")]
+    Bootstrapping,
     #[error("{0}")]
     Credentials(String),
     #[error("cannot log in to the cluster: {0}; check that kubectl works with this kubeconfig")]

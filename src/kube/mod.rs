@@ -44,6 +44,8 @@ pub struct Options {
     pub dry_run: bool,
     /// Agents that share this folder take turns: a second waits, and takes over.
     pub lock_dir: PathBuf,
+    /// This agent is a second one beside the unit, and only initialises the Node.
+    pub unit_owns_labels: bool,
 }
 
 impl Options {

@@ -172,7 +172,10 @@ impl<'a> Syncer<'a> {
             return self.reporter.differences(node, &plan.differences, false);
         }
 
-        let syncs = outcome.holds(&mut self.sync_lock);
+        if self.options.unit_owns_labels {
+            outcome.notices.push(Notice::Info("nodemeta.service is set up here, so the labels are left to it".into()));
+        }
+        let syncs = !self.options.unit_owns_labels && outcome.holds(&mut self.sync_lock);
         let initializes = self.options.initialize && outcome.holds(&mut self.initialize_lock);
         if syncs || initializes {
             self.reporter.differences(node, &plan.differences, true);
@@ -208,9 +211,12 @@ impl<'a> Syncer<'a> {
         }
         // The taint keeps pods away until everything before it has been written once.
         let mut unfinished = false;
+        // A unit that is not working must not leave a new Node tainted.
+        let stands_in = initializes && self.options.unit_owns_labels;
         for write in &plan.writes {
             let ours = match write.kind {
-                Kind::ProviderId | Kind::Labels => syncs,
+                Kind::ProviderId => syncs || stands_in,
+                Kind::Labels => syncs || (stands_in && !plan.labelled),
                 Kind::Addresses => initializes,
                 Kind::Taint => initializes && !unfinished,
             };

@@ -91,7 +91,9 @@ pub async fn run(client: &Client, options: &Options, cache: &Cache) {
                 }
                 continue;
             }
-            Err(error @ Error::NoKubeconfig(_)) => Observation::NoKubeconfig(error.to_string()),
+            Err(error @ (Error::NoKubeconfig(_) | Error::Bootstrapping)) => {
+                Observation::NoKubeconfig(error.to_string())
+            }
             Err(error) => Observation::Failed(error.to_string()),
         };
         cache.set(failure);

@@ -7,9 +7,9 @@ use super::json;
 use crate::config::Target;
 use crate::context::Context;
 use crate::error::Error;
-use crate::host::{read_given, replace_files};
+use crate::host::replace_files;
 use crate::kubelet::{KubeletFlags, target};
-use crate::model::{Failure, Identity};
+use crate::model::Identity;
 
 /// Returns the files that changed.
 pub fn write_files(context: &Context, identity: &Identity, withheld: &BTreeSet<String>) -> Result<Vec<PathBuf>, Error> {
@@ -23,13 +23,8 @@ pub fn write_files(context: &Context, identity: &Identity, withheld: &BTreeSet<S
 
 /// Rewrites the target's file from `kubelet.env`, for the operator's options as they are now.
 pub fn rewrite_target(context: &Context, target: Target) -> Result<Vec<PathBuf>, Error> {
-    const LIMIT: u64 = 1 << 20;
     let folder = context.output_dir();
-    let flags = match read_given(&folder.join("kubelet.env"), LIMIT) {
-        Ok(bytes) => KubeletFlags::from_env_file(&String::from_utf8_lossy(&bytes)),
-        Err(Failure::Absent(_)) => KubeletFlags::default(),
-        Err(failure) => return Err(Error::Failed(failure.to_string())),
-    };
+    let flags = KubeletFlags::read(&folder).map_err(|failure| Error::Failed(failure.to_string()))?;
     replace(&[target::file(&folder, context, target, flags)])
 }
 

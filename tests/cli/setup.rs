@@ -1,6 +1,8 @@
 //! `nodemeta setup`, what `doctor` says of it, and the file for k3s and RKE2.
 
+mod earlier_release;
 mod kubeadm;
+mod layouts;
 mod rancher;
 mod settings;
 
@@ -14,8 +16,16 @@ const AGENT_UNIT: &str = "usr/lib/systemd/system/nodemeta.service";
 const ENABLED: &str = "etc/systemd/system/multi-user.target.wants/nodemeta.service";
 const KUBELET_UNIT: &str = "usr/lib/systemd/system/kubelet.service";
 const KUBEADM: &str = "usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf";
-const DROP_IN: &str = "etc/systemd/system/kubelet.service.d/20-nodemeta.conf";
+const GENERATOR: &str = "etc/systemd/system-generators/nodemeta";
+const DROP_IN: &str = "run/systemd/generator/kubelet.service.d/zz-nodemeta.conf";
 const SETTINGS: &str = "etc/nodemeta/nodemeta.conf";
+
+/// What the agent has found.
+const KUBELET_ENV: &str = "NODEMETA_KUBELET_LABELS=nodemeta/cloud=openstack,topology.kubernetes.io/zone=a\n\
+                           NODEMETA_KUBELET_NODE_IP=192.0.2.10\nNODEMETA_KUBELET_PROVIDER_ID=openstack:///1\n";
+const LABEL_FLAG: &str = "--node-labels=nodemeta/cloud=openstack,topology.kubernetes.io/zone=a";
+const NODE_IP_FLAG: &str = "--node-ip=192.0.2.10";
+const ID_FLAG: &str = "--provider-id=openstack:///1";
 
 /// A VM on which the package is installed.
 fn packaged() -> Root {
@@ -59,6 +69,30 @@ fn link(root: &Root, path: &str) -> String {
     fs::read_link(root.join(path)).unwrap().display().to_string()
 }
 
+/// What systemd does at a reload. Returns the `ExecStart` of the unit's drop-in, if it has one.
+#[track_caller]
+fn reload(root: &Root, unit: &str) -> Option<String> {
+    fs::remove_dir_all(root.join("run/systemd/generator")).ok();
+    node(root).run(&["hook", "--generate", &root.arg("run/systemd/generator")]).success();
+    let drop_in = lines(root, &format!("run/systemd/generator/{unit}.d/zz-nodemeta.conf"));
+    assert!(drop_in.iter().any(|line| line.starts_with("ExecStartPre=-") && line.ends_with(unit)), "{drop_in:?}");
+    drop_in.last()?.strip_prefix("ExecStart=").map(str::to_owned)
+}
+
+/// What systemd does before a start. Returns the flags that the hook has chosen.
+#[track_caller]
+fn start(root: &Root, unit: &str, settings: &[&str]) -> String {
+    root.write("run/nodemeta/kubelet.env", KUBELET_ENV);
+    node(root).with(settings).run(&["hook", unit]).success().never_shows("fake-secret");
+    start_variable(root, "ARGS").trim_matches('"').to_owned()
+}
+
+#[track_caller]
+fn start_variable(root: &Root, name: &str) -> String {
+    let prefix = format!("NODEMETA_KUBELET_{name}=");
+    lines(root, "run/nodemeta/start.env").iter().find_map(|line| line.strip_prefix(&prefix)).unwrap().to_owned()
+}
+
 /// Every folder, link and file, with the start of its content.
 fn tree(root: &Root) -> BTreeMap<PathBuf, String> {
     fn add(all: &mut BTreeMap<PathBuf, String>, folder: &Path) {
@@ -96,7 +130,7 @@ fn assert_doctor(root: &Root, verdict: &str, text: &str) {
 
 #[test]
 fn a_dry_run_and_a_second_run_change_nothing_and_undo_removes_all() {
-    for distribution in ["kubeadm", "k3s", "rke2"] {
+    for distribution in ["kubeadm", "k3s", "rke2", "k0s"] {
         let root = with_kubeadm().without(AGENT_UNIT);
         let (node, before) = (node(&root), tree(&root));
         let setup = ["setup", distribution, "--region", "RegionOne", "--state-dir", "/srv/state"];
@@ -128,7 +162,7 @@ fn it_discovers_nothing() {
 
 #[test]
 fn the_distribution_is_detected_only_when_there_is_one() {
-    assert_refused(&packaged(), &[], "found no unit of the kubelet, k3s or RKE2");
+    assert!(node(&packaged()).run(&["setup"]).success().stdout.contains("No kubelet is installed yet"));
     let both = with_kubeadm().file("etc/systemd/system/k3s-agent.service", "[Service]\nExecStart=/bin/k3s agent\n");
     assert_refused(&both, &[], "kubeadm and k3s");
     let k3s = both.without(KUBELET_UNIT);
@@ -141,7 +175,7 @@ fn another_distribution_replaces_the_first() {
     let root = with_kubeadm();
     node(&root).run(&["setup", "k3s", "--zone", "a"]).success();
     node(&root).run(&["setup", "kubeadm"]).success();
-    let expected = ["offline = true", "zone = a", "sync-node = true", "kubeconfig = /etc/kubernetes/kubelet.conf"];
+    let expected = ["offline = true", "zone = a", "sync-node = true"];
     assert_eq!(lines(&root, SETTINGS), expected);
     assert!(!root.join("etc/rancher").exists() && !root.join("etc/tmpfiles.d/nodemeta.conf").exists());
 }
@@ -184,4 +218,12 @@ fn without_the_right_to_write_it_says_so() {
     let root = with_kubeadm().mode("etc", 0o555);
     node(&root).unprivileged().run(&["setup"]).fails(1).says("/etc/nodemeta/nodemeta.conf").says("run as root");
     root.mode("etc", 0o755);
+}
+
+#[test]
+fn initialize_node_with_the_kubelets_credential_gets_a_warning() {
+    let setup = |flags: &[&str]| node(&with_kubeadm()).with(flags).run(&["setup", "--initialize-node"]).success();
+    setup(&[]).says("the DaemonSet").says("nodemeta controller");
+    setup(&["--kubeconfig", "/etc/kubernetes/kubelet.conf"]).says("the DaemonSet");
+    setup(&["--kubeconfig", "/etc/kubernetes/admin.conf"]).never_shows("the DaemonSet");
 }

@@ -4,7 +4,9 @@ set -uo pipefail
 
 # server1 of tests/samples/openstack.
 export PROVIDER_ID=openstack:///194abf67-95f4-4057-9383-d865b19bb624
+export NODE=worker-1
 failures=0
+[[ ! -e /lab/failures ]] || failures=$(</lab/failures)
 trap 'exit $(($? || failures))' EXIT
 
 # check WHAT COMMAND...
@@ -59,7 +61,7 @@ metadata() { curl -fsS -X PUT "http://192.0.2.1:8080/$1"; }
 cluster_request() { curl -fsS --cacert /lab/ca.crt --cert /lab/admin.pem "https://192.0.2.1:16443/api/v1/$1" "${@:2}"; }
 
 # node_request [CURL_OPTION]...
-node_request() { cluster_request nodes/worker-1 "$@"; }
+node_request() { cluster_request "nodes/$NODE" "$@"; }
 
 # node FILTER: jq on the Node as it is now.
 node() { node_request -X GET | jq -rc "$1"; }
@@ -74,8 +76,19 @@ created() {
 export IDENTITY='[.spec.providerID, (.status.addresses[]? | select(.type == "InternalIP").address),
     (.metadata.labels | to_entries | sort_by(.key)[] | select(.key | test("^(nodemeta|topology|node\\.)")).value)] | join(" ")'
 
+# The arguments of the kubelet that runs.
+kubelet_arguments() { xargs -0 <"/proc/$(property kubelet MainPID)/cmdline"; }
+
+# With `boot --on-reboot continue`, the script starts again, and then `has_rebooted` is true.
+has_rebooted() { [[ -e /lab/failures ]]; }
+reboot_guest() {
+    echo "$failures" >/lab/failures
+    systemctl reboot --force
+    sleep infinity
+}
+
 # Deletes the Node, so that the kubelet must create it again.
 register_anew() {
     systemctl stop kubelet && node_request -X DELETE -o /dev/null && systemctl start kubelet &&
-        eventually prints worker-1 node .metadata.name
+        eventually prints "$NODE" node .metadata.name
 }

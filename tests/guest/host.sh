@@ -12,7 +12,8 @@ machine=() servers=()
 finish() {
     ((${#servers[@]} == 0)) || kill "${servers[@]}" || true
     tests/lab/kubernetes/down "$WORK/kube"
-    ip netns delete "$netns"
+    tests/lab/kubeadm/down "$WORK/kubeadm"
+    [[ ! -e /run/netns/$netns ]] || ip netns delete "$netns"
     rm -rf "$WORK"
 }
 trap finish EXIT
@@ -37,14 +38,17 @@ serve() {
 }
 
 # The namespace has no uplink, so these addresses reach nothing but this case's own servers.
-ip netns add "$netns"
-ip -n "$netns" link set lo up
-ip -n "$netns" tuntap add tap0 mode tap
-ip -n "$netns" address add 192.0.2.1/24 dev tap0
-ip -n "$netns" address add 169.254.169.254/32 dev lo
-ip -n "$netns" link set tap0 up
-serve dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file= --port=0 --interface=tap0 --leasefile-ro \
-    --no-ping --dhcp-range=192.0.2.0,static --dhcp-host=$mac,192.0.2.10
+network() {
+    ip netns add "$netns"
+    ip -n "$netns" link set lo up
+    ip -n "$netns" tuntap add tap0 mode tap
+    ip -n "$netns" address add 192.0.2.1/24 dev tap0
+    ip -n "$netns" address add 169.254.169.254/32 dev lo
+    ip -n "$netns" link set tap0 up
+    serve dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file= --port=0 --interface=tap0 --leasefile-ro \
+        --no-ping --dhcp-range=192.0.2.0,static --dhcp-host=$mac,192.0.2.10
+}
+
 put 644 /lab/guest.sh <tests/guest/guest.sh
 
 nova_firmware() {
@@ -59,17 +63,31 @@ nova_cdrom() {
 # metadata_service up|silent
 metadata_service() { serve python3 tests/guest/metadata.py "$server/metadata" "$1"; }
 
-# An API server, the kubeconfig of the Node worker-1, and a credential for the guest's checks.
+# An API server, and the kubeconfig of the Node worker-1.
 cluster() {
     tests/lab/kubernetes/up --netns "$netns" --address 192.0.2.1 "$WORK/kube"
     # shellcheck source=/dev/null
     . "$WORK/kube/env"
-    echo worker-1 | put 644 /etc/hostname
     node_kubeconfig worker-1 | put 600 /etc/kubernetes/kubelet.conf
-    put 644 /lab/ca.crt <"$WORK/kube/ca.crt"
+    admin_access
+}
+
+# In place of all the above: the machine, network and cluster of tests/lab/kubeadm.
+kubeadm_cluster() {
+    tests/lab/kubeadm/up "$netns" "$WORK/kubeadm"
+    # shellcheck source=/dev/null
+    . "$WORK/kubeadm/env"
+    machine=("${KUBEADM_BOOT[@]}") mac=02:00:00:00:00:10
+    admin_access
+}
+
+# A credential and the audit log, for the guest's checks.
+admin_access() {
+    echo worker-1 | put 644 /etc/hostname
+    put 644 /lab/ca.crt <"$KUBE_LAB/ca.crt"
     awk '$1 ~ /^client-/ { print $2 }' "$KUBECONFIG" | base64 -d | put 600 /lab/admin.pem
     mkdir "$WORK/public"
-    ln -s "$WORK/kube/audit.jsonl" "$WORK/public"
+    ln -s "$KUBE_LAB/audit.jsonl" "$WORK/public"
     serve python3 -m http.server --bind 192.0.2.1 --directory "$WORK/public" 8081 &>/dev/null
 }
 

@@ -15,6 +15,9 @@ pub const MANAGED_LABELS: &str = "nodemeta/managed-labels";
 /// A cloud controller copies each beta label, on the right, over the one on its left.
 const TWINS: [(&str, &str); 3] = [(ZONE, BETA_ZONE), (REGION, BETA_REGION), (INSTANCE_TYPE, BETA_INSTANCE_TYPE)];
 
+/// What the controllers built into k3s and RKE2 give a Node that has no instance type.
+const PLACEHOLDER_TYPES: [&str; 2] = ["k3s", "rke2"];
+
 type Labels = BTreeMap<String, String>;
 
 /// The labels and the record as they are, and as they are to be.
@@ -78,6 +81,10 @@ fn value<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
     labels.get(key).map(String::as_str)
 }
 
+fn is_placeholder(key: &str, value: &str) -> bool {
+    [INSTANCE_TYPE, BETA_INSTANCE_TYPE].contains(&key) && PLACEHOLDER_TYPES.contains(&value)
+}
+
 fn put(labels: &mut Labels, key: &str, value: Option<&str>) {
     match value {
         Some(value) => labels.insert(key.to_owned(), value.to_owned()),
@@ -94,6 +101,7 @@ impl Draft<'_> {
     fn decide(&mut self, key: &str) {
         let desired = self.desired;
         let (current, recorded) = (value(self.current, key), value(self.recorded, key));
+        let current = current.filter(|value| !(is_placeholder(key, value) && desired.labels.contains_key(key)));
         let ours = current == recorded;
         let snapshot = desired.fill_only.contains(key);
         match (value(&desired.labels, key), current) {
@@ -134,7 +142,7 @@ impl Draft<'_> {
         let live = desired.labels.contains_key(main) && !desired.fill_only.contains(main);
         // It holds our previous value, even if a restarted kubelet has moved the leader on.
         let follows = value(self.recorded, main) == Some(&twin) || value(self.current, beta) != Some(&twin);
-        if follows || (live && self.overwrite) {
+        if follows || is_placeholder(beta, &twin) || (live && self.overwrite) {
             put(&mut self.labels, beta, Some(&leader));
             // A twin that we did not ask for stays its maker's, so it is never removed.
             if is_wanted || self.record.contains_key(beta) {

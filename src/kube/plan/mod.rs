@@ -15,8 +15,8 @@ use crate::model::text::join;
 
 pub const PAUSED: &str = "nodemeta/paused";
 pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
-/// These distributions make a provider ID from the Node's name.
-const NAME_ONLY_SCHEMES: [&str; 2] = ["k3s", "rke2"];
+/// k3s, RKE2 and KubeKey make a provider ID from the Node's name.
+const NAME_ONLY_SCHEMES: [&str; 3] = ["k3s", "rke2", "kk"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {

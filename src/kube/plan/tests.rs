@@ -210,10 +210,22 @@ fn an_empty_provider_id_is_filled_in_a_patch_of_its_own() {
 #[test]
 fn a_provider_id_for_this_instance_or_for_none_is_only_reported() {
     let (regional, custom) = (format!("cloud://r/{ID}"), format!("own://{ID}"));
-    for current in ["k3s://a", "rke2://a", "external-cloud", "other:///", &regional, &custom] {
+    for current in ["k3s://a", "rke2://a", "kk://cluster/a", "external-cloud", "other:///", &regional, &custom] {
         let plan = with_provider_id(current);
         assert_eq!((kinds(&plan), plan.differences.len()), (vec![Kind::Labels], 1), "{current}");
     }
+}
+
+#[test]
+fn an_installers_placeholder_type_is_replaced_and_any_other_stays() {
+    let (main, beta) = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type");
+    let mut desired = wanting(&[(main, "m1.small")]);
+    for (before, after) in [("k3s", "m1.small"), ("rke2", "m1.small"), ("k3s-large", "k3s-large")] {
+        let (node, _) = settle(node(&[(main, before), (beta, before)], &[]), &desired, false);
+        assert_eq!(node.metadata.labels, map(&[(main, after), (beta, after)]));
+    }
+    desired.labels.clear();
+    assert_eq!(plan(&node(&[(main, "k3s"), (beta, "k3s")], &[]), &desired, &options(false, false)).writes, []);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! `nodemeta.service`: the package's, or one that setup writes for a binary that came alone.
 
-use super::change::LIMIT;
 use super::{Change, Wanted};
 use crate::config::ConfigError;
 use crate::host::Root;
-use crate::kubelet::Unit;
+use crate::kubelet::FILE_LIMIT;
+use crate::kubelet::unit::Unit;
 use crate::model::Failure;
 
 const TEMPLATE: &str = include_str!("../../../systemd/nodemeta.service");
@@ -25,7 +25,7 @@ impl AgentUnit {
         let enable = |unit: &str| Change::new(ENABLED, Wanted::Link(unit.to_owned()));
         match Unit::read(root, "nodemeta.service") {
             Ok(unit) if !is_own(root) => {
-                let program = unit.words("ExecStart").into_iter().next().unwrap_or_default();
+                let program = unit.command().unwrap_or_default().into_iter().next().unwrap_or_default();
                 if root.resolve(&program).is_file() {
                     return Ok(Self { program, changes: vec![enable(&unit.path)] });
                 } else if unit.path == OWN_UNIT {
@@ -54,5 +54,5 @@ impl AgentUnit {
 }
 
 fn is_own(root: &Root) -> bool {
-    root.read(OWN_UNIT, LIMIT).is_ok_and(|bytes| bytes.starts_with(MARK.as_bytes()))
+    root.read(OWN_UNIT, FILE_LIMIT).is_ok_and(|bytes| bytes.starts_with(MARK.as_bytes()))
 }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Error;
 use crate::host::{Root, replace_files};
-
-pub(super) const LIMIT: u64 = 1 << 20;
+use crate::kubelet::FILE_LIMIT;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
@@ -20,6 +19,8 @@ pub struct Change {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Wanted {
     Text(String),
+    /// A text that can be run.
+    Script(String),
     /// A file with any content.
     Present,
     Link(String),
@@ -31,9 +32,15 @@ impl Change {
         Self { path: path.into(), wanted }
     }
 
+    pub fn is_executable(&self, root: &Root) -> bool {
+        root.resolve(&self.path).metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0)
+    }
+
     pub fn is_made(&self, root: &Root) -> bool {
+        let holds = |text: &str| root.read(&self.path, FILE_LIMIT).is_ok_and(|bytes| bytes == text.as_bytes());
         match &self.wanted {
-            Wanted::Text(text) => root.read(&self.path, LIMIT).is_ok_and(|bytes| bytes == text.as_bytes()),
+            Wanted::Text(text) => holds(text),
+            Wanted::Script(text) => holds(text) && self.is_executable(root),
             Wanted::Present => root.resolve(&self.path).exists(),
             Wanted::Link(target) => fs::read_link(root.resolve_folder(&self.path)).is_ok_and(|now| {
                 // /lib and /usr/lib are often one folder.
@@ -47,6 +54,8 @@ impl Change {
     pub fn make(&self, root: &Root) -> Result<(), Error> {
         let made = match &self.wanted {
             Wanted::Text(text) => write(root.resolve(&self.path), text),
+            Wanted::Script(text) => write(root.resolve(&self.path), text)
+                .and_then(|()| fs::set_permissions(root.resolve(&self.path), Permissions::from_mode(0o755))),
             Wanted::Present => write(root.resolve(&self.path), ""),
             Wanted::Link(target) => link(&root.resolve_folder(&self.path), target),
             Wanted::Gone => fs::remove_file(root.resolve_folder(&self.path)).map(|()| prune(root, &self.path)),
@@ -87,8 +96,9 @@ fn link(path: &Path, target: &str) -> io::Result<()> {
 /// Removes the folders that setup may have made for this file, if they are empty now.
 fn prune(root: &Root, path: &str) {
     let may_be_ours = |folder: &&Path| {
-        let is_drop_in_folder = folder.to_string_lossy().ends_with(".service.d");
-        is_drop_in_folder || folder.starts_with("/etc/rancher") || folder.starts_with("/etc/nodemeta")
+        let is_drop_in_folder = folder.extension().is_some_and(|end| end == "d") && *folder != "/etc/tmpfiles.d";
+        let own = ["/etc/rancher", "/etc/nodemeta", "/etc/systemd/system-generators"];
+        is_drop_in_folder || own.iter().any(|start| folder.starts_with(start))
     };
     for folder in Path::new(path).ancestors().skip(1).take_while(may_be_ours) {
         fs::remove_dir(root.resolve_folder(&folder.to_string_lossy())).ok();

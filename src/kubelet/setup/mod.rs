@@ -2,122 +2,152 @@
 
 mod agent_unit;
 mod change;
-mod distribution;
-mod kubeadm;
-mod rancher;
+pub(super) mod config_link;
+mod paths;
 mod saved_settings;
+pub mod static_drop_in;
+pub mod systemd;
 
 use std::path::Path;
 
+use super::layout::{Delivery, Kubelet, LayoutError};
+use super::ownership::Claim;
+use super::{FILE_LIMIT, INSTALLERS, Installer, hook, target};
 use crate::cloud;
-use crate::config::OUTPUT_DIR;
 use crate::config::settings_file::{self, DEFAULT_PATH};
-use crate::config::{ConfigError, Layer, Setting, Settings};
+use crate::config::{ConfigError, Layer, OUTPUT_DIR, Setting, Settings};
 use crate::host::Root;
-use crate::kubelet::target;
+use crate::model::text::join;
 use agent_unit::AgentUnit;
 pub use agent_unit::ENABLED;
 pub use change::{Change, Wanted};
-pub use distribution::Distribution;
+pub use paths::Paths;
+use paths::for_systemd;
 use saved_settings::SettingsFile;
 
+const GENERATOR: &str = "/etc/systemd/system-generators/nodemeta";
+const GENERATOR_TEMPLATE: &str = include_str!("../../../systemd/generator");
 const TMPFILES: &str = "/etc/tmpfiles.d/nodemeta.conf";
 const FOLDERS_DROP_IN: &str = "/etc/systemd/system/nodemeta.service.d/10-folders.conf";
 const MARK: &str = "# Written by nodemeta setup; --undo removes it.\n";
 
-/// What a distribution needs.
-struct Connection {
-    changes: Vec<Change>,
-    /// The kubelet's, if it is known not to be the usual one.
-    kubeconfig: Option<String>,
-    /// A file that must exist at every boot, with or without the agent.
-    needed_at_boot: Option<String>,
+pub struct Plan {
+    /// Those that are still to make, in an order that can be cut short at any point.
+    pub changes: Vec<Change>,
+    /// `None` if none is installed or named.
+    pub installer: Option<&'static Installer>,
+    /// Why no flag can reach the kubelet, so that only `sync-node` is of use.
+    pub obstacle: Option<LayoutError>,
+    /// `initialize-node` is on, and the agent will have only the kubelet's credential.
+    pub cannot_initialize: bool,
 }
 
-/// The changes that are still to make, in an order that can be cut short at any point.
-pub fn plan(root: &Root, distribution: Distribution, given: &Layer) -> Result<Vec<Change>, ConfigError> {
+pub fn plan(root: &Root, named: Option<&'static Installer>, given: &Layer) -> Result<Plan, ConfigError> {
     // First as it is, so that an error names the line that the operator sees.
-    if let Ok(bytes) = root.read(DEFAULT_PATH, change::LIMIT) {
+    if let Ok(bytes) = root.read(DEFAULT_PATH, FILE_LIMIT) {
         Settings::from_layer(&given.clone().over(settings_file::parse(DEFAULT_PATH, &bytes)?), &cloud::names())?;
     }
     Settings::from_layer(given, &cloud::names())?;
     let mut file = SettingsFile::read(root)?;
-    file.forget_others(distribution);
+    let installer = match named {
+        None => detect(root)?.or(file.settings().ok().and_then(|settings| Installer::of_target(settings.target?))),
+        named => named,
+    };
+    let kubelet = installer.map(|installer| installer.kubelet(root, None)).transpose();
+    let kubelet = kubelet.map_err(not_understood)?.unwrap_or_default();
+
+    for other in INSTALLERS.iter().filter(|other| installer != Some(other)) {
+        file.forget(Setting::Target, other.name);
+    }
+    if !static_drop_in::existing(root).is_empty() {
+        // Release 0.1.0 saved its guess. Now the agent takes the kubeconfig that the kubelet starts with.
+        let guesses = INSTALLERS.iter().map(|installer| installer.kubeconfig).chain(kubelet.kubeconfig.as_deref());
+        guesses.for_each(|path| file.forget(Setting::Kubeconfig, path));
+    }
     file.save(given)?;
     file.suggest(Setting::SyncNode, "true");
-    distribution.target().inspect(|target| file.suggest(Setting::Target, target.name()));
-    let settings = Settings::from_layer(&file.layer()?, &cloud::names())?;
-    if distribution.target().is_some() && settings.target != distribution.target() {
-        let name = distribution.name();
+    let target = installer.and_then(|installer| installer.target);
+    target.inspect(|target| file.suggest(Setting::Target, target.name()));
+    let settings = file.settings()?;
+    if let Some(name) = target.filter(|_| settings.target != target).map(|target| target.name()) {
         return Err(ConfigError(format!("the target setting is not {name}; run setup with --target {name}")));
     }
-    let (wanted, kubeconfig) = wiring(root, distribution, &settings)?;
-    if kubeconfig.is_some() && given.values().all(|(setting, _)| setting != Setting::Kubeconfig) {
-        file.forget(Setting::Kubeconfig, distribution.kubeconfig());
-    }
-    file.suggest(Setting::Kubeconfig, kubeconfig.as_deref().unwrap_or(distribution.kubeconfig()));
+    let obstacle = match &kubelet.delivery {
+        Delivery::None(why) if kubelet.kubeconfig.is_none() && settings.sync.kubeconfig.is_none() => {
+            return Err(not_understood(why.clone()));
+        }
+        Delivery::None(why) => Some(why.clone()),
+        _ => None,
+    };
 
+    let (wanted, _) = wiring(root, &kubelet, &settings)?;
     let is_wanted = |path: &String| wanted.iter().any(|change| change.path == *path);
+    // Last, since a link may lead to one of these until it has been moved.
     let stale = own_paths(root).into_iter().filter(|path| !is_wanted(path)).map(|path| Change::new(path, Wanted::Gone));
-    // A link may lead to one of these until it has been moved.
-    let (linked, stale): (Vec<_>, Vec<_>) = stale.partition(|change| !change.path.starts_with("/etc/"));
-    let all = stale.into_iter().chain([file.change()]).chain(wanted.iter().cloned()).chain(linked);
-    Ok(all.filter(|change| !change.is_made(root)).collect())
+    let all = [file.change()].into_iter().chain(wanted.iter().cloned()).chain(stale);
+    let is_the_kubelets = |path: &Path| {
+        let usual = INSTALLERS.iter().map(|installer| installer.kubeconfig);
+        usual.chain(kubelet.kubeconfig.as_deref()).any(|kubeconfig| path == kubeconfig)
+    };
+    Ok(Plan {
+        changes: all.filter(|change| !change.is_made(root)).collect(),
+        installer,
+        obstacle,
+        cannot_initialize: settings.sync.initialize && settings.sync.kubeconfig.as_deref().is_none_or(is_the_kubelets),
+    })
 }
 
 /// The changes that remove all that setup made, and a warning if the settings file cannot be given back.
 pub fn plan_undo(root: &Root) -> (Vec<Change>, Option<ConfigError>) {
-    let removals = own_paths(root).into_iter().map(|path| Change::new(path, Wanted::Gone));
     let file = SettingsFile::read(root);
-    let all = removals.chain(file.as_ref().ok().and_then(SettingsFile::undo));
+    let output_dir = file.as_ref().ok().and_then(|file| file.settings().ok()?.output_dir).unwrap_or(OUTPUT_DIR.into());
+    let at_run_time =
+        Claim::ALL.map(|claim| claim.path(&output_dir)).into_iter().chain([output_dir.join(hook::START_FILE)]);
+    let paths = own_paths(root).into_iter().chain(at_run_time.map(|path| path.display().to_string()));
+    let all = paths.map(|path| Change::new(path, Wanted::Gone)).chain(file.as_ref().ok().and_then(SettingsFile::undo));
     (all.filter(|change| !change.is_made(root)).collect(), file.err())
 }
 
-/// The distribution for which setup has been run, as far as its files show.
-pub fn connected(root: &Root) -> Option<Distribution> {
-    let has_files = |distribution: &Distribution| {
-        let link = distribution.target().map(target::link);
-        distribution.drop_ins().into_iter().chain(link).any(|path| change::exists(root, &path))
-    };
-    let enabled_for_the_only_one = || match Distribution::installed(root)[..] {
-        [only] if change::exists(root, ENABLED) => Some(only),
-        _ => None,
-    };
-    Distribution::ALL.into_iter().find(has_files).or_else(enabled_for_the_only_one)
+/// Whether setup has been run, by this release or an earlier one.
+pub fn is_done(root: &Root) -> bool {
+    has_generator(root) || change::exists(root, ENABLED) || !static_drop_in::existing(root).is_empty()
 }
 
-/// Every file but the settings as it should be, and the kubelet's kubeconfig.
-pub fn wiring(
-    root: &Root,
-    distribution: Distribution,
-    settings: &Settings,
-) -> Result<(Vec<Change>, Option<String>), ConfigError> {
-    let output_dir = settings.output_dir.as_deref().map(|path| for_systemd("output-dir", path)).transpose()?;
-    if output_dir.is_some_and(|folder| !folder.starts_with("/run/") || folder.contains("..")) {
-        let why = "a folder that outlasts a boot would give a clone its template's identity";
-        return Err(ConfigError(format!("output-dir: for setup, give a folder under /run; {why}")));
-    }
-    let state_dir = settings.state_dir.as_deref().map(|path| for_systemd("state-dir", path)).transpose()?;
+pub fn has_generator(root: &Root) -> bool {
+    change::exists(root, GENERATOR)
+}
+
+/// Every file but the settings, as it should be.
+pub fn wiring(root: &Root, kubelet: &Kubelet, settings: &Settings) -> Result<(Vec<Change>, Paths), ConfigError> {
     let AgentUnit { program, mut changes } = AgentUnit::plan(root)?;
-    let connection = match (distribution, output_dir.unwrap_or(OUTPUT_DIR)) {
-        (Distribution::Kubeadm, output_dir) => kubeadm::connect(root, output_dir)?,
-        (Distribution::Rancher(target), output_dir) => rancher::connect(root, target, output_dir, &program)?,
-    };
+    let paths = Paths::new(program.as_ref(), settings.output_dir.as_deref())?;
+    let state_dir = settings.state_dir.as_deref().map(|path| for_systemd("state-dir", path)).transpose()?;
 
     // The unit's sandbox lets the agent write only the default folders.
+    let output_dir = settings.output_dir.as_ref().map(|_| paths.output_dir.as_str());
     let folders: Vec<&str> = output_dir.into_iter().chain(state_dir).collect();
     if !folders.is_empty() {
         let text = format!("{MARK}[Service]\nReadWritePaths=-{}\n", folders.join(" -"));
         changes.push(Change::new(FOLDERS_DROP_IN, Wanted::Text(text)));
     }
-    let at_boot: String = (folders.iter().map(|folder| format!("d {folder}\n")))
-        .chain(connection.needed_at_boot.iter().map(|file| format!("f {file} 0644\n")))
-        .collect();
+    let mut at_boot: String = folders.iter().map(|folder| format!("d {folder}\n")).collect();
+    let mut linking = Vec::new();
+    if let Delivery::ConfigFile { link, target } = &kubelet.delivery {
+        let file = format!("{}/{}", paths.output_dir, target::file_name(*target));
+        at_boot.extend(config_link::tmpfiles_lines(link, &file));
+        linking.extend(config_link::changes(link, &file));
+    }
     if !at_boot.is_empty() {
         changes.push(Change::new(TMPFILES, Wanted::Text(format!("{MARK}{at_boot}"))));
     }
-    changes.extend(connection.changes);
-    Ok((changes, connection.kubeconfig))
+    changes.extend(linking);
+    changes.push(Change::new(GENERATOR, Wanted::Script(paths.fill(GENERATOR_TEMPLATE))));
+    Ok((changes, paths))
+}
+
+/// The paths that the generator's drop-ins are to name.
+pub fn generator_paths(root: &Root, output_dir: Option<&Path>) -> Result<Paths, ConfigError> {
+    Paths::new(AgentUnit::plan(root)?.program.as_ref(), output_dir)
 }
 
 /// The lines of a unit or settings file that are neither empty nor comments.
@@ -125,44 +155,28 @@ pub fn in_force(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']))
 }
 
-/// Tells a running systemd of the changes. That starts nothing, and never touches the kubelet.
-pub fn tell_systemd(root: &Root, restart_agent: bool) -> Result<(), String> {
-    if root.path() != Path::new("/") || !Path::new("/run/systemd/system").is_dir() {
-        return Ok(());
+fn detect(root: &Root) -> Result<Option<&'static Installer>, ConfigError> {
+    match Installer::installed(root)[..] {
+        [] => Ok(None),
+        [only] => Ok(Some(only)),
+        ref several => Err(ConfigError(format!(
+            "found the units of {}; name the one that runs, as in: nodemeta setup {}",
+            join(several.iter().map(|found| found.name), " and "),
+            several[0].name
+        ))),
     }
-    let run = |words: &[&str]| match std::process::Command::new(words[0]).args(&words[1..]).status() {
-        Ok(status) if status.success() => Ok(()),
-        _ => Err(format!("the files are in place, but this failed and is still to do: {}", words.join(" "))),
-    };
-    run(&["systemctl", "daemon-reload"])?;
-    if Path::new(TMPFILES).exists() {
-        run(&["systemd-tmpfiles", "--create", TMPFILES])?;
-    }
-    // One that runs would give a kubelet that starts next the flags of its old settings.
-    if restart_agent { run(&["systemctl", "try-restart", "nodemeta.service"]) } else { Ok(()) }
+}
+
+fn not_understood(why: LayoutError) -> ConfigError {
+    ConfigError(format!("nothing was changed, because setup does not understand how the kubelet is started: {why}"))
 }
 
 /// Every file that setup may have made, each before those that it needs.
 fn own_paths(root: &Root) -> Vec<String> {
-    let mut paths = Vec::new();
-    for distribution in Distribution::ALL {
-        if let Some(link) = distribution.target().map(target::link) {
-            let file = std::fs::read_link(root.resolve_folder(&link)).ok().map(|file| file.display().to_string());
-            let name = distribution.target().map(target::file_name).unwrap_or_default();
-            paths.push(link);
-            paths.extend(file.filter(|file| file.starts_with('/') && file.ends_with(&format!("/{name}"))));
-        }
-        paths.extend(distribution.drop_ins());
-    }
+    let mut paths = static_drop_in::existing(root);
+    paths.push(GENERATOR.to_owned());
+    paths.extend(config_link::paths(root));
     paths.extend([TMPFILES, FOLDERS_DROP_IN].map(str::to_owned));
     paths.extend(AgentUnit::paths(root));
     paths
-}
-
-/// A folder's path, if it means the same in a unit, in tmpfiles.d and to us.
-fn for_systemd<'a>(setting: &str, path: &'a Path) -> Result<&'a str, ConfigError> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
-    let text = path.to_str().map(|text| text.trim_end_matches('/'));
-    text.filter(|text| text.starts_with('/') && text.chars().all(is_plain))
-        .ok_or_else(|| ConfigError(format!("{setting}: for setup, give a full path of letters, digits and / . _ -")))
 }

@@ -1,11 +1,12 @@
 //! Setup's block in nodemeta.conf. The operator's lines are all kept, so that `--undo` can give the file back.
 
-use super::change::LIMIT;
-use super::{Change, Distribution, Wanted};
+use super::{Change, Wanted};
+use crate::cloud;
 use crate::config::catalog::{Kind, Setting};
 use crate::config::settings_file::{self, DEFAULT_PATH};
-use crate::config::{ConfigError, Layer, typed_text};
+use crate::config::{ConfigError, Layer, Settings, typed_text};
 use crate::host::Root;
+use crate::kubelet::FILE_LIMIT;
 use crate::model::Failure;
 
 const BEGIN: &str = "# BEGIN nodemeta setup. It keeps the values in this block, and --undo removes it.";
@@ -23,7 +24,7 @@ pub(super) struct SettingsFile {
 impl SettingsFile {
     /// It reads no setting, so a mistake in one does not stand in the way of `--undo`.
     pub fn read(root: &Root) -> Result<Self, ConfigError> {
-        let bytes = match root.read(DEFAULT_PATH, LIMIT) {
+        let bytes = match root.read(DEFAULT_PATH, FILE_LIMIT) {
             Err(Failure::Absent(_)) => Vec::new(),
             read => read.map_err(|failure| ConfigError(failure.to_string()))?,
         };
@@ -68,22 +69,14 @@ impl SettingsFile {
         }
     }
 
-    /// Drops what an earlier setup suggested for another distribution.
-    pub fn forget_others(&mut self, distribution: Distribution) {
-        for other in Distribution::ALL.into_iter().filter(|other| *other != distribution) {
-            self.forget(Setting::Kubeconfig, other.kubeconfig());
-            self.forget(Setting::Target, other.name());
-        }
-    }
-
     /// Drops this value, if an earlier setup suggested it.
     pub fn forget(&mut self, name: Setting, value: &str) {
         let stale = format!("{name} = {value}");
         self.block = self.block.split_inclusive('\n').filter(|line| line.trim() != stale).collect();
     }
 
-    pub fn layer(&self) -> Result<Layer, ConfigError> {
-        settings_file::parse(DEFAULT_PATH, self.text().as_bytes())
+    pub fn settings(&self) -> Result<Settings, ConfigError> {
+        Settings::from_layer(&settings_file::parse(DEFAULT_PATH, self.text().as_bytes())?, &cloud::names())
     }
 
     pub fn change(&self) -> Change {

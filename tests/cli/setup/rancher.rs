@@ -10,9 +10,7 @@ const PROVIDER_ID: [&str; 2] = ["kubelet-arg+:", "  - \"provider-id=openstack://
 
 /// The file that is made for these options of the operator's.
 fn file_beside(own: &[(&str, &str)]) -> Vec<String> {
-    let flags = "NODEMETA_KUBELET_LABELS=nodemeta/cloud=openstack,topology.kubernetes.io/zone=a\n\
-                 NODEMETA_KUBELET_NODE_IP=192.0.2.10\nNODEMETA_KUBELET_PROVIDER_ID=openstack:///1\n";
-    let root = Root::empty().file("run/nodemeta/kubelet.env", flags);
+    let root = Root::empty().file("run/nodemeta/kubelet.env", KUBELET_ENV);
     own.iter().for_each(|(path, content)| root.write(path, content));
     node(&root).run(&["write", "--target", "k3s", "--target-only", "--ip-family", "ipv4"]).success();
     lines(&root, FILE)
@@ -27,12 +25,8 @@ fn setup_links_a_file_that_always_exists() {
         assert_eq!(text(&root, &file), "");
         assert_eq!(lines(&root, "etc/tmpfiles.d/nodemeta.conf"), [format!("f /{file} 0644")]);
         for unit in units {
-            let drop_in = lines(&root, &format!("etc/systemd/system/{unit}.service.d/20-nodemeta.conf"));
-            assert!(drop_in.contains(&"Wants=nodemeta.service".into()));
-            assert!(drop_in.contains(&format!("ExecStartPre=-/usr/bin/nodemeta write --target {name} --target-only")));
+            assert_eq!(reload(&root, &format!("{unit}.service")), None);
         }
-        let kubeconfig = format!("kubeconfig = /var/lib/rancher/{name}/agent/kubelet.kubeconfig");
-        assert!(lines(&root, SETTINGS).contains(&kubeconfig));
 
         node(&root).run(&["write"]).success();
         let written = text(&root, &file);
@@ -49,21 +43,43 @@ fn setup_links_a_file_that_always_exists() {
 }
 
 #[test]
-fn setup_follows_data_dir_and_refuses_what_would_not_work() {
-    for naming in [" --config /srv/k3s.yaml", " -c /srv/k3s.yaml", "\nEnvironment=K3S_CONFIG_FILE=/srv/k3s.yaml"] {
+fn the_link_goes_beside_the_config_file_that_is_read() {
+    let ways =
+        [" --config /srv/k3s.yaml", " -c /srv/k3s.yaml", " -c /other\nEnvironment=K3S_CONFIG_FILE=/srv/k3s.yaml"];
+    for naming in ways {
         let unit = format!("[Service]\nExecStart=/usr/local/bin/k3s server{naming}\n");
-        assert_refused(&packaged().file("etc/systemd/system/k3s.service", unit), &[], "--config /srv/k3s.yaml");
+        let root = packaged().file("etc/systemd/system/k3s.service", unit).file("srv/k3s.yaml", "node-ip: 192.0.2.9");
+        let before = tree(&root);
+        node(&root).run(&["setup"]).success();
+        assert_eq!(link(&root, "srv/k3s.yaml.d/zz-nodemeta.yaml"), format!("/{FILE}"));
+        assert_eq!(start(&root, "k3s.service", &["--ip-family", "ipv4"]), format!("{LABEL_FLAG} {ID_FLAG}"));
+        root.remove("run/nodemeta/kubelet.env");
+        node(&root).run(&["setup", "--undo"]).success();
+        assert_eq!(tree(&root), before);
     }
+}
+
+#[test]
+fn the_hook_puts_back_a_link_that_the_uninstall_script_has_deleted() {
+    let root = packaged();
+    node(&root).run(&["setup", "k3s"]).success();
+    root.remove("etc/rancher/k3s");
+    start(&root, "k3s.service", &[]);
+    assert_eq!(link(&root, "etc/rancher/k3s/config.yaml.d/zz-nodemeta.yaml"), format!("/{FILE}"));
+    assert_eq!(node(&root).run(&["setup"]).success().stdout, "Nothing to change.\n");
+}
+
+#[test]
+fn setup_refuses_what_would_not_work() {
+    let unit = "[Service]\nExecStart=/usr/local/bin/k3s server -c https://user:fake-secret@example.org/k3s.yaml\n";
+    let root = packaged().file("etc/systemd/system/k3s.service", unit);
+    assert_refused(&root, &[], "reads a URL");
+    node(&root).run(&["setup"]).never_shows("fake-secret");
     for lasting in ["/var/lib/out", "/run/../srv"] {
         assert_refused(&packaged(), &["k3s", "--output-dir", lasting], "under /run");
     }
     assert_refused(&packaged().file(CONFIG, "a: [\n"), &["k3s"], "/etc/rancher/k3s/config.yaml");
     assert_refused(&packaged().file(SETTINGS, "target = rke2\n"), &["k3s"], "--target k3s");
-    let root = packaged();
-    node(&root).run(&["setup", "k3s"]).success();
-    root.write(CONFIG, "data-dir: /srv/k3s/\n");
-    node(&root).run(&["setup", "k3s"]).success();
-    assert!(lines(&root, SETTINGS).contains(&"kubeconfig = /srv/k3s/agent/kubelet.kubeconfig".into()));
 }
 
 #[test]
@@ -83,6 +99,8 @@ fn other_options_take_nothing_away() {
         "",
         "# Nothing yet\n",
         "---\n",
+        "debug: true\n---\nnode-ip: 192.0.2.9\n",
+        "node-label: [topology.kubernetes.io/zone=b]\nnode-label: [team=a]\n",
         "\u{feff}token: 0123\r\ndebug: true\r\nwrite-kubeconfig-mode: 0644\r\nnode-ip:\r\n",
         "node-label: [topology.kubernetes.io/zone2=b]\nkubelet-arg: max-pods=50\ncluster-cidr: 10.42.0.0/16\n",
     ] {
@@ -97,6 +115,8 @@ fn what_the_operator_has_set_is_left_out() {
     for own in [
         (CONFIG, "node-ip: 192.0.2.9"),
         (CONFIG, "flannel-iface: eth1"),
+        (CONFIG, "kubelet-arg+: node-ip=192.0.2.9\nkubelet-arg+: max-pods=50\n"),
+        (unit, "[Service]\nEnvironment=K3S_VPN_AUTH=name=tailscale\nExecStart=/usr/local/bin/k3s agent"),
         (CONFIG, "cluster-cidr: 10.42.0.0/16,2001:db8:42::/56"),
         ("etc/rancher/k3s/config.yaml.d/50-rancher.yaml", "{\"node-ip\": [\"192.0.2.9\"]}"),
         (unit, "[Service]\nExecStart=/usr/local/bin/k3s \\\n    agent \\\n\t'--node-ip' \\\n\t'192.0.2.9' \\\n\n"),

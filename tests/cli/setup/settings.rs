@@ -58,7 +58,7 @@ fn bad_settings_are_refused_but_do_not_block_undo() {
     assert_refused(&root, &["--cloud-config", "cloud.conf"], "--cloud-config: give the full path");
     node(&root).run(&["setup"]).success();
     root.write(SETTINGS, text(&root, SETTINGS) + "dry-run = true\nzoen = a\n");
-    assert_refused(&root, &[], "line 7: zoen is not a setting");
+    assert_refused(&root, &[], "line 6: zoen is not a setting");
     node(&root).run(&["setup", "--undo"]).success();
     assert_eq!(text(&root, SETTINGS), "dry-run = true\nzoen = a\n");
 
@@ -66,7 +66,7 @@ fn bad_settings_are_refused_but_do_not_block_undo() {
     node(&root).run(&["setup"]).success();
     root.write(SETTINGS, b"z\xff");
     node(&root).run(&["setup", "--undo"]).success().says("left as it is");
-    assert!(!root.join(DROP_IN).exists());
+    assert!(!root.join(GENERATOR).exists());
 }
 
 #[test]

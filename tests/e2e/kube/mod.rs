@@ -7,6 +7,7 @@ mod credentials;
 mod doctor;
 mod fights;
 mod initialize;
+mod installers;
 mod labels;
 mod machine;
 mod nova;

@@ -1,0 +1,125 @@
+//! k3s and RKE2, whose options come from variables, config files and the command line, in that order.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
+use serde_with::{Map, serde_as};
+
+use super::options::{Options, redacted};
+use super::{Delivery, Kubelet, LayoutError};
+use crate::config::{Target, typed_text};
+use crate::host::Root;
+use crate::kubelet::selection::Reason;
+use crate::kubelet::unit::{Environment, Unit};
+use crate::kubelet::{FILE_LIMIT, Installer};
+use crate::model::{Failure, Family};
+
+/// It sorts last, since a later file's list would replace ours.
+pub const LINK_NAME: &str = "zz-nodemeta.yaml";
+/// With any of these, the node IP is already decided.
+const NODE_IP_OPTIONS: [&str; 5] = ["node-ip", "i", "flannel-iface", "vpn-auth", "vpn-auth-file"];
+/// Of the options that matter here, those that are also variables.
+const VARIABLES: [&str; 4] = ["data-dir", "node-name", "vpn-auth", "vpn-auth-file"];
+const SHOWN: [&str; 8] =
+    ["config", "data-dir", "node-name", "node-ip", "node-label", "kubelet-arg", "flannel-iface", "cluster-cidr"];
+
+pub fn default_config(installer: &Installer) -> String {
+    format!("/etc/rancher/{}/config.yaml", installer.name)
+}
+
+pub fn link_beside(config: &str) -> String {
+    format!("{config}.d/{LINK_NAME}")
+}
+
+/// The server's and the agent's unit share our file, so what either of them sets is left out.
+pub fn read(root: &Root, installer: &Installer, target: Target, units: &[Unit]) -> Result<Kubelet, LayoutError> {
+    let variable = |option: &str| format!("{}_{option}", installer.name).to_ascii_uppercase().replace('-', "_");
+    let (mut options, mut commands) = (Options::default(), Vec::new());
+    let (mut config, mut unset) = (None, None);
+    // The first unit is read last, so that it wins.
+    for unit in units.iter().rev() {
+        let (environment, words) = (Environment::read(root, unit)?, unit.command()?);
+        for option in VARIABLES {
+            environment.get(&variable(option)).inspect(|value| options.add(option, value));
+        }
+        let command = environment.expand(&words)?;
+        let flags = Options::from_words(&command);
+        let named = environment.get(&variable("config-file")).or(flags.last("config")).or(flags.last("c"));
+        if let Some(path) = named.filter(|path| path.contains("://") || path.contains(['$', '%', '\n'])) {
+            // A URL may hold a password.
+            return Err(LayoutError::Pattern { path: if path.contains("://") { "a URL" } else { path }.to_owned() });
+        }
+        config = named.map(|path| unit.absolute(path)).or(config);
+        unset = environment.unset(&words).map(|name| Reason::UnsetVariable(name.to_owned())).or(unset);
+        commands.push(command);
+    }
+    let config = config.unwrap_or_else(|| default_config(installer));
+    add_files(root, &config, &mut options)?;
+    commands.iter().for_each(|command| options.add_words(command));
+
+    let kubelet_args = options.values("kubelet-arg").map(|flag| format!("--{}", flag.trim_start_matches('-')));
+    let flags = Options::from_words(&Vec::from_iter(kubelet_args));
+    let data_dir = options.last("d").or(options.last("data-dir")).filter(|folder| folder.starts_with('/'));
+    let in_data_dir = data_dir.map(|folder| format!("{}/agent/kubelet.kubeconfig", folder.trim_end_matches('/')));
+    let pod_ranges = options.values("cluster-cidr").flat_map(|list| list.split(','));
+    Ok(Kubelet {
+        command: redacted(&commands.pop().unwrap_or_default(), &SHOWN),
+        kubeconfig: in_data_dir.or_else(|| Some(installer.kubeconfig.to_owned())),
+        node_name: options.last("node-name").map(str::to_owned),
+        // Their own controller does not count: it takes the addresses from `node-ip`.
+        external: flags.last("cloud-provider").is_some(),
+        labels: &options.keys("node-label") | &flags.keys("node-labels"),
+        // Lists add up, and two node IPs of one family end the kubelet.
+        node_ip: options.decided_by(&NODE_IP_OPTIONS).or(flags.decided_by(&["node-ip"])).or(unset),
+        provider_id: flags.decided_by(&["provider-id"]),
+        pod_families: Some(pod_ranges.map(|range| if range.contains(':') { Family::V6 } else { Family::V4 }).collect()),
+        delivery: Delivery::ConfigFile { link: link_beside(&config), target },
+    })
+}
+
+fn add_files(root: &Root, config: &str, options: &mut Options) -> Result<(), LayoutError> {
+    let is_config = |name: &String| [".yaml", ".yml"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+    let others = root.list(format!("{config}.d")).into_iter().filter(|name| is_config(name) && name != LINK_NAME);
+    for path in std::iter::once(config.to_owned()).chain(others.map(|name| format!("{config}.d/{name}"))) {
+        match root.read(&path, FILE_LIMIT) {
+            Ok(bytes) => add_file(&bytes, options).map_err(|why| LayoutError::Malformed { path, why })?,
+            Err(Failure::Absent(_)) => {}
+            Err(_) if root.resolve(&path).is_dir() => {}
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+    Ok(())
+}
+
+/// As they read it: only the first document counts, `key+` appends, and any other key replaces an earlier one.
+fn add_file(bytes: &[u8], options: &mut Options) -> Result<(), String> {
+    let text = typed_text(bytes)?;
+    let mut input = text.as_bytes();
+    let rules = serde_saphyr::options! { with_snippet: false, duplicate_keys: DuplicateKeyPolicy::PassThrough };
+    let Some(first) = serde_saphyr::read_with_options(&mut input, rules).next() else { return Ok(()) };
+    // The parser's own words could quote a token.
+    let Entries(entries) = first.map_err(|error| {
+        let line = error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default();
+        format!("{line}not a YAML map of options; check the indentation and the quotes")
+    })?;
+    for (key, value) in entries {
+        let name = key.trim_end_matches('+');
+        if name == key {
+            options.clear(name);
+        }
+        for item in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+            match item {
+                Value::Null => {}
+                Value::String(text) => options.add(name, text),
+                other => options.add(name, &other.to_string()),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A map in its order, with repeated keys.
+#[serde_as]
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Entries(#[serde_as(as = "Map<_, _>")] Vec<(String, Value)>);

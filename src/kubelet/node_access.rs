@@ -1,0 +1,50 @@
+//! How the agent reaches its Node: as this machine's kubelet does.
+
+use std::path::PathBuf;
+
+use super::layout::{Kubelet, LayoutError};
+use super::{INSTALLERS, Installer, hook, setup};
+use crate::context::Context;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeAccess {
+    /// It may not exist yet.
+    pub kubeconfig: PathBuf,
+    pub node_name: Option<String>,
+}
+
+impl NodeAccess {
+    /// `None` in a pod, which has its own credentials, and where setup has not been run.
+    pub fn after_setup(context: &Context) -> Option<Self> {
+        let is_pod = context.host.variable("KUBERNETES_SERVICE_HOST").is_some();
+        (!is_pod && setup::is_done(&context.host.root)).then(|| Self::find(context))
+    }
+
+    pub fn find(context: &Context) -> Self {
+        let (installer, kubelet) = Installer::in_use(context);
+        let Kubelet { kubeconfig, node_name, .. } = kubelet.unwrap_or_default();
+        Self { kubeconfig: context.host.root.resolve(kubeconfig.as_deref().unwrap_or(installer.kubeconfig)), node_name }
+    }
+}
+
+impl Installer {
+    /// The one that last started, else the one that `target` names, else the likeliest.
+    pub fn in_use(context: &Context) -> (&'static Self, Result<Kubelet, LayoutError>) {
+        let root = &context.host.root;
+        let unit = hook::last_unit(&context.output_dir());
+        let kubelet = |installer: &Self| installer.kubelet(root, unit.as_deref());
+        let has_joined = |installer: &&Self| {
+            let kubeconfig = kubelet(installer).ok().and_then(|kubelet| kubelet.kubeconfig);
+            root.resolve(kubeconfig.as_deref().unwrap_or(installer.kubeconfig)).exists()
+        };
+        let installed = Self::installed(root);
+        let installer = (unit.as_deref().and_then(|unit| Self::of_unit(root, unit)))
+            .filter(|installer| installed.contains(installer))
+            .or_else(|| Self::of_target(context.settings.target?))
+            .or_else(|| installed.iter().copied().find(has_joined))
+            .or_else(|| installed.first().copied())
+            .or_else(|| INSTALLERS.iter().find(has_joined))
+            .unwrap_or(&INSTALLERS[0]);
+        (installer, kubelet(installer))
+    }
+}
