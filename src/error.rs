@@ -14,6 +14,9 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     NoCloud(String),
+    /// `audit` found differences.
+    #[error("{0}")]
+    Findings(String),
 }
 
 impl Error {
@@ -23,6 +26,7 @@ impl Error {
             Self::Config(_) => 2,
             Self::NotFound(_) => 3,
             Self::NoCloud(_) => 4,
+            Self::Findings(_) => 5,
         }
     }
 

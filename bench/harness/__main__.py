@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import install, network, report
-from .cases import agent, api, fleet, footprint, nova, outages, scale, startup
+from .cases import agent, api, controller, fleet, footprint, nova, outages, scale, startup
 from .context import BenchError, Context
 
 
@@ -63,6 +63,7 @@ SUITES = {
             "interfaces": Case(scale.interfaces),
         },
     ),
+    "controller": Suite("Baseline", {"nodes": Case(controller.nodes, (install.kubernetes_lab,))}),
 }
 
 

@@ -17,13 +17,15 @@ def cpu_seconds(pid: int) -> float:
 
 
 class Agent:
-    def __init__(self, context: Context, root: Path, flags: list[str], metrics_port: int | None = None) -> None:
+    def __init__(
+        self, context: Context, root: Path, flags: list[str], metrics_port: int | None = None, command: str = "run"
+    ) -> None:
         self._log = root / "agent.log"
         self._metrics_port = metrics_port
         listen = [f"--listen=127.0.0.1:{metrics_port}"] if metrics_port else []
-        command = [str(context.nodemeta), "run", f"--root={root}", *listen, *flags]
+        words = [str(context.nodemeta), command, f"--root={root}", *listen, *flags]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, env=CLEAN_ENVIRONMENT, stdout=log, stderr=log)
+            self.process = subprocess.Popen(words, env=CLEAN_ENVIRONMENT, stdout=log, stderr=log)
 
     def check_alive(self) -> None:
         if self.process.poll() is not None:
@@ -55,10 +57,14 @@ class Agent:
 
     def refreshes(self) -> int:
         """Discoveries that have ended, the first included, by the agent's own metrics."""
+        return self.metric("nodemeta_refreshes_total")
+
+    def metric(self, prefix: str) -> int:
+        """The sum of the series that start so."""
         text = ""
         with suppress(ConnectionRefusedError):
             text = self._page("/metrics")
-        return sum(int(count) for count in re.findall(r"^nodemeta_refreshes_total\S* (\d+)$", text, re.MULTILINE))
+        return sum(int(count) for count in re.findall(rf"^{re.escape(prefix)}\S* (\d+)$", text, re.MULTILINE))
 
 
 @contextmanager

@@ -22,7 +22,7 @@ _PORT = 16443
 _AUDIT_POLICY = """apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
-rules: [{level: Metadata, userGroups: ["system:nodes"]}]
+rules: [{level: Metadata, userGroups: ["system:nodes"]}, {level: Metadata, users: [bench]}]
 """
 
 
@@ -30,6 +30,7 @@ rules: [{level: Metadata, userGroups: ["system:nodes"]}]
 class Call:
     user: str
     verb: str
+    resource: str
 
     @property
     def writes(self) -> bool:
@@ -64,10 +65,10 @@ class Cluster:
 
     def _ready(self) -> bool:
         with suppress(OSError, BenchError):
-            return self._request("GET", "/readyz") == b"ok"
+            return self.request("GET", "/readyz") == b"ok"
         return False
 
-    def _request(self, method: str, path: str, document: object = None) -> bytes:
+    def request(self, method: str, path: str, document: object = None) -> bytes:
         connection = http.client.HTTPSConnection("127.0.0.1", _PORT, context=self._tls, timeout=60)
         try:
             body = None if document is None else json.dumps(document)
@@ -81,10 +82,10 @@ class Cluster:
 
     def register(self, guests: list[NovaGuest]) -> None:
         """Makes each guest's Node afresh, as a kubelet that knows nothing of the cloud would."""
-        self._request("DELETE", "/api/v1/nodes")
+        self.request("DELETE", "/api/v1/nodes")
         for guest in guests:
             node = {"metadata": {"name": guest.name}, "status": {"nodeInfo": {"systemUUID": guest.uuid}}}
-            self._request("POST", "/api/v1/nodes", node)
+            self.request("POST", "/api/v1/nodes", node)
 
     def kubeconfig(self, guest: NovaGuest) -> Path:
         """The credential of that guest's kubelet."""
@@ -94,8 +95,16 @@ class Cluster:
             path.write_bytes(subprocess.check_output(["bash", "-c", script, self._lab, guest.name]))
         return path
 
+    def admin_kubeconfig(self, user: str) -> Path:
+        """A credential with every right. The requests of the user `bench` are logged."""
+        path = self._lab / f"{user}.kubeconfig"
+        if not path.exists():
+            script = '. "$0/env" && _kube_cert_config "/O=system:masters/CN=$1"'
+            path.write_bytes(subprocess.check_output(["bash", "-c", script, self._lab, user]))
+        return path
+
     def count_right(self, guests: list[NovaGuest]) -> int:
-        items = json.loads(self._request("GET", "/api/v1/nodes"))["items"]
+        items = json.loads(self.request("GET", "/api/v1/nodes"))["items"]
         nodes = {node["metadata"]["name"]: node for node in items}
         return sum(_is_right(nodes[guest.name], guest) for guest in guests)
 
@@ -106,7 +115,7 @@ class Cluster:
         *whole_lines, _ = self._audit.read_bytes()[mark:].split(b"\n")
         # A mark can fall inside a line.
         events = (json.loads(line) for line in whole_lines if line.startswith(b'{"kind":"Event"'))
-        return [Call(event["user"]["username"], event["verb"]) for event in events]
+        return [Call(it["user"]["username"], it["verb"], it.get("objectRef", {}).get("resource", "")) for it in events]
 
 
 def _is_right(node: dict[str, Any], guest: NovaGuest) -> bool:

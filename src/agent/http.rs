@@ -24,7 +24,24 @@ const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
 const LONGEST_HEAD: usize = 16 << 10;
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(super) async fn serve(address: SocketAddr, status: &RefCell<Status>) -> Infallible {
+/// What the pages say.
+pub trait Pages {
+    /// An error gives the reason.
+    fn readiness(&self) -> Result<String, String>;
+    fn metrics_page(&self) -> String;
+}
+
+impl Pages for RefCell<Status> {
+    fn readiness(&self) -> Result<String, String> {
+        self.borrow().readiness()
+    }
+
+    fn metrics_page(&self) -> String {
+        self.borrow().metrics_page()
+    }
+}
+
+pub async fn serve(address: SocketAddr, status: &dyn Pages) -> Infallible {
     let listener = bind(address).await;
     let mut connections = VecDeque::new();
     loop {
@@ -62,14 +79,14 @@ async fn bind(address: SocketAddr) -> TcpListener {
     }
 }
 
-async fn answer(stream: TcpStream, status: &RefCell<Status>) {
-    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(page(&request, &status.borrow()))));
+async fn answer(stream: TcpStream, status: &dyn Pages) {
+    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(page(&request, status))));
     let mut server = http1::Builder::new();
     server.keep_alive(false).half_close(true).max_buf_size(LONGEST_HEAD);
     timeout(LONGEST_CONNECTION, server.serve_connection(TokioIo::new(stream), service)).await.ok();
 }
 
-fn page<Body>(request: &Request<Body>, status: &Status) -> Response<String> {
+fn page<Body>(request: &Request<Body>, status: &dyn Pages) -> Response<String> {
     let line = |text: &str| format!("{}\n", printable(text));
     let (status, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {

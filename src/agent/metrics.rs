@@ -89,6 +89,8 @@ impl Metrics {
             let in_sync = ConstGauge::new(i64::from(node.in_sync));
             page.register("node_in_sync", "Whether nothing remains to be written", in_sync);
             page.register("node_writes", "Requests that write to the cluster, by kind and result", writes);
+            let open = ConstGauge::new(node.open_differences);
+            page.register("node_open_differences", "Differences that are left alone now", open);
             page.register("node_changes", "Changes made to the Node", ConstCounter::new(node.changes));
             page.register("node_differences", "Differences reported, not changed", ConstCounter::new(node.differences));
         }

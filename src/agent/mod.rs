@@ -4,7 +4,7 @@
 
 mod change_log;
 mod files;
-mod http;
+pub mod http;
 mod interval;
 mod kubelet;
 mod metrics;

@@ -3,7 +3,7 @@
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use strum::VariantArray;
 
-use super::{capture, doctor, get, hook, instance, labels, run, setup, show, write};
+use super::{audit, capture, controller, doctor, get, hook, instance, labels, run, setup, show, write};
 use crate::config::Layer;
 use crate::config::catalog::{self, Group, Kind, Setting};
 
@@ -13,10 +13,12 @@ Examples:
   nodemeta get provider-id           One value, for a script
   sudo nodemeta setup                Give the kubelet its labels, node IP and provider ID at every boot
   sudo nodemeta doctor               Find out why a value is missing or wrong
+  nodemeta audit                     Which Nodes of a cluster differ from the cloud
   kubelet --node-labels=\"$(nodemeta labels)\"
 
 Each setting is also a NODEMETA_* variable and a key in /etc/nodemeta/nodemeta.conf.
-Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 not found, 4 not on a supported cloud.";
+Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 not found, 4 not on a supported cloud,
+5 audit has findings.";
 
 pub fn command() -> Command {
     Command::new("nodemeta")
@@ -38,6 +40,8 @@ fn define(command: catalog::Command) -> Command {
         catalog::Command::Write => write::command(),
         catalog::Command::Run => run::command(),
         catalog::Command::Instance => instance::command(),
+        catalog::Command::Audit => audit::command(),
+        catalog::Command::Controller => controller::command(),
         catalog::Command::Setup => setup::command(),
         catalog::Command::Hook => hook::command(),
         catalog::Command::Doctor => doctor::command(),
@@ -57,6 +61,7 @@ fn flag(setting: Setting) -> Arg {
         Group::Discovery => "Discovery settings",
         Group::Result => "Result settings",
         Group::Agent => "Agent settings",
+        Group::Cluster => "Cluster settings",
         Group::Logging => "Log settings",
     };
     let flag = Arg::new(setting.name()).long(setting.name()).action(ArgAction::Append).help_heading(heading);

@@ -1,6 +1,8 @@
 //! The command line. One file a command.
 
+mod audit;
 mod capture;
+mod controller;
 mod definition;
 mod doctor;
 mod get;
@@ -60,6 +62,8 @@ async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
         Command::Write => write::run(load()?, arguments).await,
         Command::Run => run::run(&flags).await,
         Command::Instance => instance::run(load()?, arguments).await,
+        Command::Audit => audit::run(load()?, arguments).await,
+        Command::Controller => controller::run(&flags).await,
         Command::Setup => setup::run(&flags, arguments),
         Command::Hook => hook::run(&flags, arguments),
         Command::Doctor => doctor::run(load()?).await,

@@ -6,6 +6,7 @@ mod configs;
 pub mod detect;
 pub mod openstack;
 pub mod ovirt;
+mod presence;
 pub mod proxmox;
 pub mod qingcloud;
 
@@ -24,6 +25,7 @@ use crate::net::Net;
 use crate::net::Requests;
 use common::dmi::Dmi;
 pub use configs::CloudConfigs;
+pub use presence::{Power, Presence};
 
 pub static ALL: [&Cloud; 5] =
     [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD, &proxmox::CLOUD];
@@ -179,6 +181,17 @@ pub trait Api: Send + Sync {
     /// Whether this has the form of [`Facts::other_provider_id`], which is searched for as a name is.
     fn is_other_provider_id(&self, _text: &str) -> bool {
         false
+    }
+
+    /// Like `get`, but it tells what `None` means. By this default, a Node is never evicted or deleted.
+    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
+        Ok(Presence::of(self.get(id).await?, false))
+    }
+
+    /// Only for a cloud that cannot prove a deletion: all that decides which instances are seen, such as the
+    /// endpoint, account and project. An instance that vanishes from an unchanged view may then count as deleted.
+    fn view(&self) -> Option<String> {
+        None
     }
 
     /// Fails if the provider ID says that its instance is elsewhere, so that `get` would not find it.

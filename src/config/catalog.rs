@@ -11,6 +11,8 @@ pub enum Command {
     Write,
     Run,
     Instance,
+    Audit,
+    Controller,
     Setup,
     Hook,
     Doctor,
@@ -32,6 +34,7 @@ pub enum Group {
     Discovery,
     Result,
     Agent,
+    Cluster,
     Logging,
 }
 
@@ -75,18 +78,19 @@ impl Setting {
     }
 }
 
-use Command::{Capture, Doctor, Get, Hook, Instance, Labels, Run, Setup, Show, Write};
+use Command::{Audit, Capture, Controller, Doctor, Get, Hook, Instance, Labels, Run, Setup, Show, Write};
 use Kind::{List, One, Switch};
 
 // `setup` is in every set, since it saves its settings for the agent.
 const ALL: &[Command] = Command::VARIANTS;
 const ON_NODE: &[Command] = &[Show, Labels, Get, Write, Run, Setup, Doctor, Capture];
-const LABELS: &[Command] = &[Show, Labels, Write, Run, Instance, Setup, Doctor, Capture];
-const FIELDS: &[Command] = &[Show, Get, Write, Run, Instance, Setup, Doctor, Capture];
+const LABELS: &[Command] = &[Audit, Controller, Show, Labels, Write, Run, Instance, Setup, Doctor, Capture];
+const FIELDS: &[Command] = &[Audit, Controller, Show, Get, Write, Run, Instance, Setup, Doctor, Capture];
 const NODE_IP: &[Command] = &[Show, Get, Write, Run, Setup, Doctor, Capture];
 const FILES: &[Command] = &[Write, Run, Setup, Hook, Doctor];
-const NODE: &[Command] = &[Run, Setup, Doctor];
-const AGENT: &[Command] = &[Run, Setup];
+const NODE: &[Command] = &[Run, Controller, Setup, Doctor];
+const KUBERNETES: &[Command] = &[Run, Audit, Controller, Setup, Doctor];
+const AGENT: &[Command] = &[Run, Controller, Setup];
 
 settings! {
     Config: Discovery, ALL, One("FILE"), "", "The settings file [default: /etc/nodemeta/nodemeta.conf]";
@@ -104,7 +108,7 @@ settings! {
     Region: Result, ALL, One("NAME"), "", "Use this region";
     Zone: Result, ON_NODE, One("NAME"), "", "Use this zone";
     InstanceType: Result, ON_NODE, One("NAME"), "", "Use this instance type";
-    Publish: Result, [Labels, Write, Run, Setup, Doctor], List("WHAT"), "labels,node-ip,provider-id", "What reaches the kubelet and the Node";
+    Publish: Result, [Labels, Write, Run, Audit, Controller, Setup, Doctor], List("WHAT"), "labels,node-ip,provider-id", "What reaches the kubelet and the Node";
     ProviderIdFormat: Result, FIELDS, One("TEMPLATE"), "", "Form of the provider ID, with {id}, {region}, {zone} and {vmid} [default: the cloud's own]";
     Label: Result, LABELS, List("KEY=VALUE"), "", "Add a fixed label";
     LabelFromTag: Result, LABELS, List("KEY[=LABEL]"), "", "Add a label from the instance's tags or metadata";
@@ -117,15 +121,21 @@ settings! {
     OutputDir: Agent, FILES, One("DIR"), "", "Where identity.json and kubelet.env go [default: /run/nodemeta]";
     StateDir: Agent, ON_NODE, One("DIR"), "", "Where the last live values are kept [default: /var/lib/nodemeta]";
     Target: Agent, FILES, One("NAME"), "", "Also write a config file for k3s or rke2";
-    Refresh: Agent, AGENT, One("DURATION"), "5m", "How often the agent repeats discovery";
+    Refresh: Agent, AGENT, One("DURATION"), "5m", "How often the agent repeats discovery, or the controller its listing";
     SyncNode: Agent, NODE, Switch, "", "Keep the Node's labels and provider ID up to date";
     InitializeNode: Agent, NODE, Switch, "", "Also write addresses and remove the uninitialized taint, in place of a cloud controller";
     OverwriteLabels: Agent, NODE, Switch, "", "Replace label values that someone else wrote";
-    DryRun: Agent, [Write, Run, Setup], Switch, "", "Only report what would change on the Node, or what setup would do";
+    DryRun: Agent, [Write, Run, Controller, Setup], Switch, "", "Only report what would change on the Node, or what setup would do";
     NodeName: Agent, NODE, One("NAME"), "", "The Node [default: from the kubelet's certificate, else the host's name]";
-    Kubeconfig: Agent, NODE, One("FILE"), "", "Credentials for the Node [default: the pod's service account; after setup, the kubelet's]";
-    KubeApiServer: Agent, NODE, One("URL"), "", "The Kubernetes API server, instead of the one that the credentials name";
+    Kubeconfig: Agent, KUBERNETES, One("FILE"), "", "Credentials for the cluster [default: the pod's service account; after setup, the kubelet's; for audit and controller, kubectl's first]";
+    KubeApiServer: Agent, KUBERNETES, One("URL"), "", "The Kubernetes API server, instead of the one that the credentials name";
     Listen: Agent, AGENT, One("ADDRESS"), "", "Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:19743";
-    Log: Logging, ALL, One("LEVEL"), "", "error, warn, info, debug or trace [default: warn; info for run]";
+    NodeSelector: Cluster, [Audit, Controller], One("SELECTOR"), "", "Only the Nodes that this label selector matches";
+    Lifecycle: Cluster, [Controller], One("STEP"), "report", "How far to go with the Node of a stopped or deleted VM: report, taint, evict or delete";
+    MinNodeAge: Cluster, [Controller], One("DURATION"), "10m", "No younger Node is evicted or deleted";
+    ConfirmFor: Cluster, [Controller], One("DURATION"), "2m", "Eviction and deletion need three agreeing answers, spread over this time";
+    DeleteControlPlane: Cluster, [Controller], Switch, "", "Allow the deletion of control-plane and etcd Nodes";
+    Lease: Cluster, [Controller], One("NAMESPACE/NAME"), "", "The Lease that elects the leader, or none [default: nodemeta-controller in the pod's namespace, else in kube-system]";
+    Log: Logging, ALL, One("LEVEL"), "", "error, warn, info, debug or trace [default: warn; info for run and controller]";
     LogFormat: Logging, ALL, One("FORMAT"), "auto", "text, json, journald, or auto for journald under systemd and text elsewhere";
 }

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 mod cloud_config;
+mod cluster;
 mod duration;
 pub mod gcfg;
 mod layers;
@@ -11,6 +12,7 @@ pub mod yaml;
 
 pub use catalog::Setting;
 pub use cloud_config::{CloudConfig, Entry};
+pub use cluster::{ClusterSettings, LeaseName, Lifecycle};
 pub use duration::parse_duration;
 pub use layers::{Given, Layer};
 pub use settings::{ApiMode, LogFormat, NodeSync, Settings, Target};

@@ -9,7 +9,7 @@ use strum::{IntoStaticStr, VariantArray};
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
-use super::{ConfigError, Layer, Setting, parse_duration};
+use super::{ClusterSettings, ConfigError, Layer, Setting, parse_duration};
 use crate::model::text::{closest, join};
 use crate::model::{Family, Field, IpFamily, NodeIpSource, NodeOptions, ProviderIdFormat, Publish, TagLabel, labels};
 
@@ -78,6 +78,7 @@ pub struct Settings {
     pub target: Option<Target>,
     pub refresh: Duration,
     pub sync: NodeSync,
+    pub cluster: ClusterSettings,
     pub dry_run: bool,
     pub listen: Option<SocketAddr>,
     pub log: Option<LevelFilter>,
@@ -131,6 +132,7 @@ impl Settings {
                 kubeconfig: path(Setting::Kubeconfig)?,
                 api_server: given.one(Setting::KubeApiServer, |value| url(value, &["https", "http"]))?,
             },
+            cluster: ClusterSettings::from_layer(given)?,
             dry_run: given.switch(Setting::DryRun)?,
             listen: given.one(Setting::Listen, listen_address)?,
             log: given.one(Setting::Log, choice(&LOG_LEVELS))?,
@@ -165,6 +167,7 @@ fn node_options(given: &Layer) -> Result<NodeOptions, ConfigError> {
         provider_id_format: given.one(Setting::ProviderIdFormat, ProviderIdFormat::parse)?,
         labels: given.list(Setting::Label, fixed_label)?,
         tag_labels: given.list(Setting::LabelFromTag, tag_label)?,
+        any_tag_label: false,
         host_label: given.switch(Setting::HostLabel)?,
         beta_labels: given.switch(Setting::BetaLabels)?,
         skip_labels: given.list(Setting::SkipLabel, |key| Ok(key.to_owned()))?,
@@ -186,11 +189,11 @@ fn choice<'a, T: Copy>(choices: &'a [(&str, T)]) -> impl Fn(&str) -> Result<T, S
     }
 }
 
-fn variant<T: VariantArray + Copy + Into<&'static str>>(typed: &str) -> Result<T, String> {
+pub(super) fn variant<T: VariantArray + Copy + Into<&'static str>>(typed: &str) -> Result<T, String> {
     choice(&Vec::from_iter(T::VARIANTS.iter().map(|variant| ((*variant).into(), *variant))))(typed)
 }
 
-fn positive_duration(text: &str) -> Result<Duration, String> {
+pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {
     parse_duration(text)
         .and_then(|duration| if duration.is_zero() { Err("it must be above zero".into()) } else { Ok(duration) })
 }

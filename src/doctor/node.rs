@@ -78,6 +78,13 @@ fn compare(node: &Node, desired: &Desired, options: &Options, identity: &Identit
     if findings.is_empty() {
         findings.push(Finding::ok(format!("Node {name} agrees")));
     }
+    if !options.initialize {
+        let writes = kube::plan(node, desired, &Options { initialize: true, ..options.clone() }).writes;
+        let changes = writes.iter().filter(|write| write.kind >= Kind::Addresses).flat_map(|write| &write.changes);
+        findings.extend(
+            changes.map(|change| Finding::ok(format!("Node {name}: initialize-node is off; it would {change}"))),
+        );
+    }
     findings
 }
 

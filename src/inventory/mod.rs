@@ -1,6 +1,7 @@
 //! Any instance, through the cloud's API, from any machine that has credentials.
 
 mod connect;
+mod presence;
 mod query;
 
 pub use query::Query;
@@ -90,7 +91,7 @@ impl Inventory {
         Query::until(self.api.as_ref(), Instant::now() + self.context.settings.timeout, &self.context.net)
     }
 
-    fn identity(&self, mut facts: Facts) -> Identity {
+    pub fn identity(&self, mut facts: Facts) -> Identity {
         let settings = &self.context.settings;
         facts.keep_tags(&settings.node.wanted_tags());
         // Of the overrides, only the region holds for other instances too.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::cloud::Api;
+use crate::cloud::{Api, Presence};
 use crate::model::{Facts, Failure};
 use crate::net::{Net, backoff::pause_after};
 
@@ -34,6 +34,10 @@ impl<'a> Query<'a> {
 
     pub async fn by_id(&self, id: &str) -> Result<Option<Facts>, Failure> {
         self.retry(|| self.api.get(id)).await
+    }
+
+    pub async fn presence(&self, id: &str) -> Result<Presence, Failure> {
+        self.retry(|| self.api.presence(id)).await
     }
 
     pub async fn check_provider_id(&self, provider_id: &str) -> Result<(), Failure> {

@@ -63,8 +63,9 @@ impl Client {
         Api::all(self.kube.clone())
     }
 
-    pub async fn patch(&self, name: &str, write: &Write) -> Result<Node, Error> {
-        let (nodes, params, patch) = (self.nodes(), PatchParams::default(), Patch::Merge(&write.patch));
+    pub async fn patch(&self, name: &str, write: &Write, field_manager: Option<&str>) -> Result<Node, Error> {
+        let params = PatchParams { field_manager: field_manager.map(str::to_owned), ..PatchParams::default() };
+        let (nodes, patch) = (self.nodes(), Patch::Merge(&write.patch));
         let patched = match write.kind {
             Kind::Addresses => nodes.patch_status(name, &params, &patch).await,
             _ => nodes.patch(name, &params, &patch).await,

@@ -41,6 +41,7 @@ pub struct Options {
     pub root: PathBuf,
     pub initialize: bool,
     pub overwrite_labels: bool,
+    pub writer: plan::Writer,
     pub dry_run: bool,
     /// Agents that share this folder take turns: a second waits, and takes over.
     pub lock_dir: PathBuf,
@@ -107,6 +108,8 @@ pub struct Status {
     pub changes: u64,
     /// Differences reported so far.
     pub differences: u64,
+    /// Those that hold now.
+    pub open_differences: u64,
 }
 
 impl Status {

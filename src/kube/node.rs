@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{self, NodeAddress, Taint};
 
+use super::plan::PAUSED;
 use crate::model::AddressType;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +15,20 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub addresses: Vec<NodeAddress>,
     pub system_uuid: String,
+    pub ready: Ready,
+    /// In seconds since 1970.
+    pub created: Option<i64>,
+    /// By the API server's record of who wrote which field.
+    pub agent_writes_addresses: bool,
+}
+
+/// The `Ready` condition. A Node without one is not ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ready {
+    True,
+    #[default]
+    False,
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +43,17 @@ pub struct Metadata {
 impl From<v1::Node> for Node {
     fn from(node: v1::Node) -> Self {
         let (metadata, spec, status) = (node.metadata, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+        let mut writers = metadata.managed_fields.iter().flatten();
         Self {
+            ready: match ready.map(|condition| condition.status.as_str()) {
+                Some("True") => Ready::True,
+                Some("Unknown") => Ready::Unknown,
+                _ => Ready::False,
+            },
+            created: metadata.creation_timestamp.map(|time| time.0.as_second()),
+            agent_writes_addresses: writers
+                .any(|it| it.manager.as_deref() == Some("nodemeta") && it.subresource.is_some()),
             metadata: Metadata {
                 name: metadata.name.unwrap_or_default(),
                 uid: metadata.uid.unwrap_or_default(),
@@ -47,6 +72,10 @@ impl From<v1::Node> for Node {
 impl Node {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.annotation(PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     pub fn has_taint(&self, key: &str) -> bool {

@@ -59,6 +59,7 @@ impl Reporter {
 
     /// Takes all differences that exist now, and reports the new ones.
     pub fn differences(&mut self, node: &Node, all: &[Difference], may_write: bool) {
+        self.update(|status| status.open_differences = all.len() as u64);
         let known = std::mem::replace(&mut self.differences, all.iter().cloned().collect());
         for difference in all.iter().filter(|d| !known.contains(d)) {
             tracing::warn!("Node {}: {}", node.metadata.name, difference.message);

@@ -247,7 +247,7 @@ impl<'a> Syncer<'a> {
 
     async fn write(&mut self, node: &Node, write: &Write) {
         let (name, kind) = (&node.metadata.name, write.kind);
-        let result = self.client.patch(name, write).await;
+        let result = self.client.patch(name, write, None).await;
         let now = Instant::now();
         let earlier = self.history.failures.remove(&kind);
         let error = match result {

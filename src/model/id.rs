@@ -15,7 +15,7 @@ pub fn same_uuid(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || parse_uuid(a).is_some_and(|a| swap_byte_order(&a).eq_ignore_ascii_case(b))
 }
 
-fn swap_byte_order(uuid: &str) -> String {
+pub fn swap_byte_order(uuid: &str) -> String {
     let swap = |field: &str| (0..field.len()).step_by(2).rev().map(|at| &field[at..at + 2]).collect::<String>();
     let fields = uuid.split('-').enumerate().map(|(n, field)| if n < 3 { swap(field) } else { field.to_owned() });
     fields.collect::<Vec<_>>().join("-")

@@ -59,6 +59,11 @@ pub fn key_for_tag(tag: &str) -> String {
     format!("tag.nodemeta/{}", clean_value(tag))
 }
 
+fn is_legal_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    !name.is_empty() && clean_value(name) == name && prefix.is_none_or(|p| !p.is_empty() && clean_node_name(p) == p)
+}
+
 /// Why the kubelet would refuse to start with this key in `--node-labels`.
 pub fn key_refusal(key: &str) -> Option<&'static str> {
     const RESERVED_BUT_ALLOWED: [&str; 10] = [
@@ -73,10 +78,10 @@ pub fn key_refusal(key: &str) -> Option<&'static str> {
         "beta.kubernetes.io/os",
         "beta.kubernetes.io/arch",
     ];
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    if name.is_empty() || clean_value(name) != name || prefix.is_some_and(|p| p.is_empty() || clean_node_name(p) != p) {
+    if !is_legal_key(key) {
         return Some("it is not a legal label key");
     }
+    let prefix = key.split_once('/').map(|(prefix, _)| prefix);
     let under = |domain: &str| {
         prefix.and_then(|p| p.strip_suffix(domain)).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     };
@@ -139,7 +144,9 @@ pub(super) fn build(
         if options.skip_labels.iter().any(|skipped| skipped == key) {
             continue;
         }
-        if let Some(reason) = key_refusal(key) {
+        let is_exempt =
+            options.any_tag_label && is_legal_key(key) && options.tag_labels.iter().any(|it| it.label == key);
+        if let Some(reason) = key_refusal(key).filter(|_| !is_exempt) {
             warnings.push(Warning::BadLabelKey { key: key.to_owned(), reason });
             continue;
         }

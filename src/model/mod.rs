@@ -22,7 +22,7 @@ pub use addresses::{AddressRules, AddressType, NodeAddress};
 pub use assess::{ApiNeed, Assessment, Criteria, assess};
 pub use facts::{Fact, Facts, InstanceState, Known, Nic, Resources};
 pub use field::Field;
-pub use id::{parse_uuid, same_uuid};
+pub use id::{parse_uuid, same_uuid, swap_byte_order};
 pub use identity::{Identity, LabelCertainty};
 pub use interfaces::{DefaultRoute, Interface, Interfaces, LocalAddress, Mac, is_routable};
 pub use options::{Conventions, Family, IpFamily, NodeIpSource, NodeOptions, Publish, TagLabel};

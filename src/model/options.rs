@@ -75,6 +75,8 @@ pub struct NodeOptions {
     pub provider_id_format: Option<ProviderIdFormat>,
     pub labels: Vec<(String, String)>,
     pub tag_labels: Vec<TagLabel>,
+    /// Whether `tag_labels` may have keys that a kubelet may not set.
+    pub any_tag_label: bool,
     pub host_label: bool,
     pub beta_labels: bool,
     pub skip_labels: Vec<String>,

@@ -6,7 +6,11 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Any of nodemeta's settings, by name. A list repeats the flag.
+# The DaemonSet.
+agent:
+  enabled: true
+
+# Any of nodemeta's settings, by name, for the agent and the controller. A list repeats the flag.
 #   settings:
 #     provider: openstack
 #     region: RegionOne
@@ -71,3 +75,43 @@ podSecurityContext:
   seLinuxOptions: {type: spc_t}
 # More variables, such as HTTPS_PROXY.
 env: []
+
+# A Deployment that compares every Node with the cloud. Of the values above, it shares image,
+# imagePullSecrets, settings, kubeApiServer, podAnnotations and env.
+controller:
+  enabled: false
+  replicas: 2
+  # Required. A Secret in this namespace, as for credentialsSecret above.
+  credentialsSecret: ""
+  # Write labels and an empty provider ID.
+  syncNode: false
+  # Also write addresses and remove the uninitialized taint.
+  initializeNode: false
+  # report, taint, evict or delete. Its account gets only the rights that these three values need.
+  lifecycle: report
+  # Further settings, which win over those above.
+  settings: {}
+  listen:
+    address: 127.0.0.1
+    port: 19744
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: system-cluster-critical
+  # It holds the cloud's credentials, so prefer the control plane. To insist, add that label here.
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity:
+    nodeAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          preference:
+            matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+  tolerations:
+    - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+    - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: node-role.kubernetes.io/master, operator: Exists}
+    - {key: node-role.kubernetes.io/etcd, operator: Exists}
+    - {key: CriticalAddonsOnly, operator: Exists}

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::cloud::Presence;
 use crate::cloud::common::api::plain_tag;
 use crate::cloud::common::lenient::{Addresses, List, Text, lenient_structs};
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
@@ -14,6 +15,7 @@ lenient_structs! {
         pub instance_type: Text,
         pub zone_id: Text,
         status: Option<Status>,
+        transition_status: Option<String>,
         vcpus_current: Option<u64>,
         memory_current: Option<u64>,
         eip: Eip,
@@ -39,8 +41,8 @@ lenient_structs! {
 enum Status {
     Running,
     Stopped,
-    #[serde(alias = "ceased")]
     Terminated,
+    Ceased,
     #[serde(other)]
     Other,
 }
@@ -48,7 +50,15 @@ enum Status {
 impl Instance {
     /// A deleted instance is still listed.
     pub fn is_deleted(&self) -> bool {
-        matches!(self.status, Some(Status::Terminated))
+        matches!(self.status, Some(Status::Terminated | Status::Ceased))
+    }
+
+    pub fn presence(&self, id: String) -> Presence {
+        match self.status {
+            Some(Status::Terminated) => Presence::Recoverable,
+            Some(Status::Ceased) => Presence::Deleted,
+            _ => Presence::of(Some(self.facts(id)), self.transition_status.as_deref() == Some("")),
+        }
     }
 
     pub fn facts(&self, id: String) -> Facts {
@@ -57,7 +67,7 @@ impl Instance {
         let state = self.status.map(|status| match status {
             Status::Running => InstanceState::Running,
             Status::Stopped => InstanceState::Stopped,
-            Status::Terminated | Status::Other => InstanceState::Other,
+            Status::Terminated | Status::Ceased | Status::Other => InstanceState::Other,
         });
         let mut facts = Facts {
             name: Known::or_nothing(self.instance_name.owned()),

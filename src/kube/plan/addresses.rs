@@ -29,9 +29,12 @@ pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
         wanted.retain(|address| !is_hostname(address));
         wanted.push(hostname.clone());
     }
+    let is_new = node.has_taint(UNINITIALIZED);
+    if !is_new {
+        keep_the_first(node, desired, &mut wanted);
+    }
     lead_with_the_kubelets(plan, node, desired, &mut wanted);
 
-    let is_new = node.has_taint(UNINITIALIZED);
     let is_held = |address: &&Address| desired.held_ips.iter().any(|ip| is_ip(address, *ip));
     let misses_a_held_one = wanted.iter().filter(is_held).any(|address| !current.contains(address));
     if wanted == *current || (desired.addresses_may_be_stale && !is_new && !misses_a_held_one) {
@@ -41,11 +44,25 @@ pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
     plan.write(node, Kind::Addresses, json!({"status": {"addresses": wanted}}), vec![change]);
 }
 
+/// The cluster reaches a live Node at its first InternalIP, so that stays first while the machine has it.
+fn keep_the_first(node: &Node, desired: &Desired, wanted: &mut Vec<Address>) {
+    let Some(first) = node.addresses.iter().find(|address| address.type_ == "InternalIP") else { return };
+    let is_wanted = |ip| desired.held_ips.contains(&ip) || wanted.iter().any(|address| is_ip(address, ip));
+    if first.address.parse().is_ok_and(is_wanted) {
+        wanted.retain(|address| address != first);
+        wanted.insert(0, first.clone());
+    }
+}
+
+/// The kubelet's `--node-ip`.
+pub fn provided_node_ips(node: &Node) -> Vec<IpAddr> {
+    let provided = node.annotation(PROVIDED_NODE_IP).unwrap_or_default().split(',');
+    provided.filter_map(|ip| ip.trim().parse().ok()).filter(|ip: &IpAddr| !ip.is_unspecified()).collect()
+}
+
 /// The first address of a type is the one that the cluster uses, and the kubelet's `--node-ip` chooses it.
 fn lead_with_the_kubelets(plan: &mut Plan, node: &Node, desired: &Desired, wanted: &mut Vec<Address>) {
-    let provided = node.annotation(PROVIDED_NODE_IP).unwrap_or_default();
-    let provided = provided.split(',').filter_map(|ip| ip.trim().parse().ok());
-    let provided: Vec<IpAddr> = provided.filter(|ip: &IpAddr| !ip.is_unspecified()).collect();
+    let provided = provided_node_ips(node);
     for &ip in &provided {
         if wanted.iter().any(|address| is_ip(address, ip)) {
             continue;

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{Change, Kind, Plan};
-use crate::kube::{Desired, Node};
+use super::{Change, Kind, Plan, Writer};
+use crate::kube::{Desired, Node, Options};
 use crate::model::labels::{
     BETA_INSTANCE_TYPE, BETA_REGION, BETA_ZONE, INSTANCE_TYPE, REGION, ZONE, clean_value, key_refusal,
 };
 
 pub const MANAGED_LABELS: &str = "nodemeta/managed-labels";
+pub const CONTROLLER_LABELS: &str = "nodemeta/controller-labels";
 
 /// A cloud controller copies each beta label, on the right, over the one on its left.
 const TWINS: [(&str, &str); 3] = [(ZONE, BETA_ZONE), (REGION, BETA_REGION), (INSTANCE_TYPE, BETA_INSTANCE_TYPE)];
@@ -26,21 +27,38 @@ struct Draft<'a> {
     overwrite: bool,
     current: &'a Labels,
     recorded: &'a Labels,
+    /// The controller's record if we are the agent, and the other way round.
+    partners: Labels,
     labels: Labels,
     record: Labels,
 }
 
-pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired, overwrite: bool) {
-    let annotation = node.annotation(MANAGED_LABELS);
+pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired, options: &Options) {
+    let (record_key, partners_key, restricted) = match &options.writer {
+        Writer::Agent => (MANAGED_LABELS, CONTROLLER_LABELS, &BTreeSet::new()),
+        Writer::Controller { restricted } => (CONTROLLER_LABELS, MANAGED_LABELS, restricted),
+    };
+    let (annotation, overwrite) = (node.annotation(record_key), options.overwrite_labels);
     let stored: Option<Labels> = annotation.and_then(|text| serde_json::from_str(text).ok());
     // A kubelet may edit the annotation. It must not gain a label through us that it may not set.
     let mut recorded = stored.clone().unwrap_or_default();
-    recorded.retain(|key, value| key_refusal(key).is_none() && clean_value(value) == *value);
+    recorded
+        .retain(|key, value| (key_refusal(key).is_none() || restricted.contains(key)) && clean_value(value) == *value);
+    let mut partners: Labels =
+        node.annotation(partners_key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    partners.retain(|key, _| key_refusal(key).is_none());
     plan.labelled = stored.is_some();
 
     let current = &node.metadata.labels;
-    let mut draft =
-        Draft { desired, overwrite, current, recorded: &recorded, labels: current.clone(), record: recorded.clone() };
+    let mut draft = Draft {
+        desired,
+        overwrite,
+        current,
+        recorded: &recorded,
+        partners,
+        labels: current.clone(),
+        record: recorded.clone(),
+    };
     let keys: BTreeSet<_> = desired.labels.keys().chain(recorded.keys()).collect();
     for key in keys {
         draft.decide(key);
@@ -69,7 +87,7 @@ pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired, overwrite: bool) {
     let record = (!draft.record.is_empty()).then_some(draft.record);
     if record != stored || (record.is_none() && annotation.is_some()) {
         let text = record.map(|record| json!(record).to_string());
-        annotations.insert(MANAGED_LABELS.to_owned(), json!(text));
+        annotations.insert(record_key.to_owned(), json!(text));
     }
     if !(labels.is_empty() && annotations.is_empty()) {
         let patch: Value = json!({"metadata": {"labels": labels, "annotations": annotations}});
@@ -103,6 +121,8 @@ impl Draft<'_> {
         let (current, recorded) = (value(self.current, key), value(self.recorded, key));
         let current = current.filter(|value| !(is_placeholder(key, value) && desired.labels.contains_key(key)));
         let ours = current == recorded;
+        // The partner may know what we cannot, or know it sooner.
+        let is_partners = current.is_some() && current == value(&self.partners, key);
         let snapshot = desired.fill_only.contains(key);
         match (value(&desired.labels, key), current) {
             _ if desired.skipped.contains(key) => put(&mut self.record, key, None),
@@ -111,11 +131,11 @@ impl Draft<'_> {
             (wanted @ Some(_), _) if current.is_none() || current == wanted => {
                 self.own(key, wanted);
             }
-            (wanted @ Some(_), _) if !snapshot && (ours || self.overwrite) => self.own(key, wanted),
+            (wanted @ Some(_), _) if !snapshot && (ours || (self.overwrite && !is_partners)) => self.own(key, wanted),
             (Some(_), _) => {}
             (None, None) if desired.undecided.contains(key) => self.own(key, recorded),
             (None, _) if desired.undecided.contains(key) => {}
-            (None, _) if ours => self.own(key, None),
+            (None, _) if ours && !is_partners => self.own(key, None),
             (None, _) => put(&mut self.record, key, None),
         }
     }
@@ -166,6 +186,8 @@ impl Draft<'_> {
             let Some(stays) = stays else { continue };
             let why = if self.desired.fill_only.contains(key) {
                 "a value from a snapshot replaces nothing"
+            } else if value(&self.partners, key) == Some(stays) {
+                "the agent and the controller see different values, and the later one stays"
             } else {
                 "someone else set it, so it stays; see overwrite-labels and skip-label"
             };

@@ -3,7 +3,7 @@
 mod addresses;
 mod labels;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::collections::BTreeSet;
 
@@ -12,11 +12,21 @@ use serde_json::{Value, json};
 use super::{Desired, Node, Options};
 use crate::model::same_uuid;
 use crate::model::text::join;
+pub use addresses::provided_node_ips;
 
 pub const PAUSED: &str = "nodemeta/paused";
 pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 /// k3s, RKE2 and KubeKey make a provider ID from the Node's name.
 const NAME_ONLY_SCHEMES: [&str; 3] = ["k3s", "rke2", "kk"];
+
+/// Each keeps its own record of labels.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Writer {
+    #[default]
+    Agent,
+    /// `restricted` are the keys that it is to set, though a kubelet may not.
+    Controller { restricted: BTreeSet<String> },
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
@@ -122,13 +132,9 @@ impl Plan {
 }
 
 pub fn plan(node: &Node, desired: &Desired, options: &Options) -> Plan {
-    let mut plan = Plan {
-        refusal: refusal(node, desired),
-        paused: node.annotation(PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true")),
-        ..Plan::default()
-    };
+    let mut plan = Plan { refusal: refusal(node, desired), paused: node.is_paused(), ..Plan::default() };
     provider_id(&mut plan, node, desired);
-    labels::plan(&mut plan, node, desired, options.overwrite_labels);
+    labels::plan(&mut plan, node, desired, options);
     if options.initialize {
         addresses::plan(&mut plan, node, desired);
         taint(&mut plan, node, desired);

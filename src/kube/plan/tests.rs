@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::addresses::PROVIDED_NODE_IP;
-use super::labels::MANAGED_LABELS;
+use super::labels::{CONTROLLER_LABELS, MANAGED_LABELS};
 use super::*;
 use crate::kube::node::address;
 use crate::model::{AddressType, NodeAddress};
@@ -18,7 +18,7 @@ fn map(pairs: Pairs) -> BTreeMap<String, String> {
     pairs.iter().map(|&(k, v)| (k.into(), v.into())).collect()
 }
 
-fn wanting(labels: Pairs) -> Desired {
+pub(crate) fn wanting(labels: Pairs) -> Desired {
     Desired {
         instance_id: ID.into(),
         provider_id: None,
@@ -328,6 +328,28 @@ fn a_pending_zone_keeps_the_taint_and_no_addresses_erase_none() {
     let plan = plan(&node, &desired, &options(true, false));
     assert_eq!(kinds(&plan), [Kind::ProviderId, Kind::Labels]);
     assert!(plan.differences[0].message.contains("zone is unknown"));
+}
+
+#[test]
+fn an_initialised_node_keeps_its_first_address_while_that_is_valid() {
+    let (mut node, mut desired) = uninitialized();
+    node.taints.clear();
+    desired.held_ips = vec!["198.51.100.9".parse().unwrap()];
+    for (first, stays) in [("2001:db8::10", true), ("203.0.113.7", true), ("198.51.100.9", true), ("192.0.2.99", false)]
+    {
+        node.addresses = vec![address(AddressType::InternalIp, first.into())];
+        let plan = plan(&node, &desired, &options(true, false));
+        assert_eq!(planned_addresses(&plan)[0], if stays { first } else { "192.0.2.10" });
+    }
+}
+
+#[test]
+fn a_value_in_the_controllers_record_is_neither_overwritten_nor_removed() {
+    for (wanted, record) in [(&[(ZONE, "stale")][..], "stale"), (&[], "new")] {
+        let mut before = node(&[(ZONE, "new")], &[(ZONE, record)]);
+        before.metadata.annotations.insert(CONTROLLER_LABELS.into(), json!({ZONE: "new"}).to_string());
+        assert_eq!(settle(before, &wanting(wanted), true).0.metadata.labels[ZONE], "new");
+    }
 }
 
 fn any_labels() -> impl Strategy<Value = BTreeMap<String, String>> {

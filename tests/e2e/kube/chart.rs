@@ -19,12 +19,16 @@ pub fn render(args: &[&str]) -> String {
     run_tool(with_helm(repo("packaging/kubernetes/render")).args(args))
 }
 
-/// The pod of the DaemonSet in `manifest`, as the API server accepts it.
-pub fn pod_of(manifest: &str) -> Value {
+/// The objects in `manifest`, as the API server accepts them.
+fn accepted(manifest: &str) -> Vec<Value> {
     let script = r#"kubectl apply --dry-run=server --validate=strict -o json -f - <<<"$1""#;
     let list: Value = serde_json::from_str(&cluster().sh(script, &[manifest])).unwrap();
-    let mut objects = list["items"].as_array().unwrap().iter();
-    objects.find(|o| o["kind"] == "DaemonSet").unwrap()["spec"]["template"]["spec"].clone()
+    list["items"].as_array().unwrap().clone()
+}
+
+/// The pod of the DaemonSet in `manifest`.
+pub fn pod_of(manifest: &str) -> Value {
+    accepted(manifest).iter().find(|o| o["kind"] == "DaemonSet").unwrap()["spec"]["template"]["spec"].clone()
 }
 
 pub fn host_paths(pod: &Value) -> Vec<&str> {
@@ -90,10 +94,41 @@ fn a_wrong_value_is_refused_by_name() {
     for (value, name) in [
         ("initialiseNode=true", "initialiseNode"),
         ("settings.initialize-node=true", "initializeNode"),
+        ("controller.enabled=true", "credentialsSecret"),
+        ("controller.lifecycle=remove", "lifecycle"),
         ("kubeApiServer=api.invalid", "kubeApiServer"),
     ] {
         let output = with_helm("helm").args(["template", "chart", "--set", value]).output().unwrap();
         let error = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && error.contains(name), "{error}");
     }
+}
+
+#[test]
+fn the_controller_has_only_the_rights_that_its_settings_need() {
+    for (values, expected) in [
+        ("lifecycle=report", json!([["list", "watch"], false, false])),
+        ("syncNode=true", json!([["list", "watch", "patch"], false, false])),
+        ("initializeNode=true", json!([["list", "watch", "patch"], true, false])),
+        ("lifecycle=taint", json!([["list", "watch", "patch"], false, false])),
+        ("lifecycle=evict", json!([["list", "watch", "patch"], false, true])),
+        ("lifecycle=delete", json!([["list", "watch", "patch", "delete"], false, true])),
+    ] {
+        let values =
+            format!("agent.enabled=false,controller.enabled=true,controller.credentialsSecret=a,controller.{values}");
+        let manifest = render(&["--set", &values]);
+        let objects = accepted(&manifest);
+        let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+        let verbs = &of_kind("ClusterRole")["rules"][0]["verbs"];
+        assert_eq!(json!([verbs, manifest.contains("nodes/status"), manifest.contains("kube-node-lease")]), expected);
+        let deployment = &of_kind("Deployment")["spec"];
+        let pod = &deployment["template"]["spec"];
+        assert_eq!((&deployment["replicas"], &pod["hostNetwork"]), (&json!(2), &json!(true)));
+        assert!(pod["tolerations"].to_string().contains(super::UNINITIALIZED) && !manifest.contains("DaemonSet"));
+    }
+}
+
+#[test]
+fn the_alert_rules_pass_their_tests() {
+    run_tool(with_helm("promtool").args(["test", "rules", "alerts.test.yaml"]));
 }

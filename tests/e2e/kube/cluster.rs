@@ -15,6 +15,7 @@ pub const SERVER: &str = "127.0.0.1:16443";
 
 pub struct Cluster {
     folder: PathBuf,
+    address: SocketAddr,
     /// Takes the lab down when its stdin closes, however this process ends.
     _keeper: Child,
 }
@@ -37,13 +38,19 @@ impl Cluster {
         let stdout = keeper.stdout.as_mut().unwrap();
         BufReader::new(stdout).read_line(&mut said).unwrap();
         assert_eq!(said, "up\n", "the lab did not start");
-        let cluster = Cluster { folder, _keeper: keeper };
+        let port = options.iter().skip_while(|option| **option != "--port").nth(1);
+        let address = port.map_or(SERVER.to_owned(), |port| format!("127.0.0.1:{port}")).parse().unwrap();
+        let cluster = Cluster { folder, address, _keeper: keeper };
         cluster.certificate("admin", "/O=system:masters/CN=admin");
         cluster
     }
 
     pub fn address(&self) -> SocketAddr {
-        SERVER.parse().unwrap()
+        self.address
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.folder.join(file)
     }
 
     /// Runs bash with the lab's functions, in the lab's folder.
@@ -78,12 +85,12 @@ impl Cluster {
             curl.args(["-H", &format!("Content-Type: application/{patch}json")]);
             curl.args(["--data-binary", &body.to_string()]);
         }
-        let answer = run_tool(curl.arg(format!("https://{SERVER}/api/v1/{path}")));
+        let answer = run_tool(curl.arg(format!("https://{}/api/v1/{path}", self.address)));
         serde_json::from_str(&answer).unwrap()
     }
 
     #[track_caller]
-    fn admin(&self, method: &str, path: &str, body: &Value) -> Value {
+    pub fn admin(&self, method: &str, path: &str, body: &Value) -> Value {
         let answer = self.request(None, method, path, body);
         assert_ne!(answer["status"], "Failure", "{method} {path}: {answer}");
         answer

@@ -84,7 +84,7 @@ fn a_server_that_cannot_watch_from_version_0_is_listed_again() {
     cluster.sh(r#"kubectl create -f - <<<'{"apiVersion":"v1","kind":"Node","metadata":{"name":"a"}}'"#, &[]);
     let machine = Machine::bare();
     machine.root.write(KUBECONFIG, cluster.sh("node_kubeconfig a", &[]));
-    let relay = Relay::start(&machine.vm.guest, "127.0.0.1:16444".parse().unwrap());
+    let relay = Relay::start(&machine.vm.guest, cluster.address());
     let nodemeta = machine.agent();
     let agent = nodemeta.spawn(&["run"]);
     let has_zone =

@@ -42,3 +42,12 @@ fn another_instances_provider_id_is_a_problem() {
     let node = Node("examined-twin").create(json!({"spec": {"providerID": theirs}}));
     assert_problem(&doctor(&Machine::of(node)).exits(1), &[&theirs, PROVIDER_ID, "delete the Node"]);
 }
+
+#[test]
+fn what_initialize_node_would_change_is_shown_while_it_is_off() {
+    let addresses = json!([{"type": "InternalIP", "address": "192.0.2.99"}]);
+    let node = Node("previewed").create(json!({"status": {"addresses": addresses}}));
+    let report = doctor(&Machine::of(node)).stdout;
+    let words = ["initialize-node", "would set addresses to \"InternalIP=192.0.2.20,", "InternalIP=192.0.2.99"];
+    assert!(report.lines().any(|line| words.iter().all(|word| line.contains(word))), "{report}");
+}

@@ -88,9 +88,10 @@ fn anothers_label_is_reported_once_and_kept_from_the_kubelet() {
     let node = Node("foreign").create(json!({"metadata": {"labels": {ZONE: "theirs"}}}));
     let machine = Machine::of(node);
     let nodemeta = machine.agent().with(&["--refresh", "1s"]);
-    let agent = nodemeta.spawn(&["run"]);
+    let agent = nodemeta.spawn(&["run", "--listen", LISTEN]);
     node.wait_for_label(&agent, TYPE, FLAVOR);
     machine.refreshes(&agent, 3);
+    assert!(machine.page("/metrics").1.contains("\nnodemeta_node_open_differences 1\n"));
     assert_eq!(node.label(ZONE).unwrap(), "theirs");
     node.wait(&agent, "the last Event", |node| node.events("NodeUpdated").len() == 4);
     assert_eq!(node.events("NodeDiffers").len(), 1);

@@ -3,6 +3,7 @@
 mod chart;
 mod cluster;
 mod connection;
+mod controller;
 mod credentials;
 mod doctor;
 mod fights;

@@ -12,14 +12,14 @@ use super::{TYPE, ZONE};
 const IMAGE: &str = "155d900f-4e14-4e4c-a73d-069cbf4541e6";
 
 /// A server in the admin's project, where no other test's listing sees it.
-struct Server {
+pub struct Server {
     lab: &'static OpenStackLab,
     token: String,
-    id: String,
+    pub id: String,
 }
 
 impl Server {
-    fn boot(lab: &'static OpenStackLab, flavor: &str) -> Self {
+    pub fn boot(lab: &'static OpenStackLab, flavor: &str) -> Self {
         let domain = json!({"id": "default"});
         let user = json!({"name": "admin", "domain": domain, "password": lab.var("LAB_ADMIN_PASSWORD")});
         let token = lab.token(user, json!({"name": "admin", "domain": domain}));
@@ -38,7 +38,16 @@ impl Server {
         serde_json::from_str(&self.lab.curl(&url, body, &headers)).unwrap_or_default()
     }
 
-    fn wait_for(&self, status: &str) {
+    pub fn act(&self, action: &Value) {
+        self.call(&format!("/{}/action", self.id), action);
+    }
+
+    pub fn delete(&self) {
+        let url = format!("{}/servers/{}", self.lab.var("LAB_COMPUTE_URL"), self.id);
+        self.lab.curl(&url, &Value::Null, &["-X", "DELETE", "-H", &format!("X-Auth-Token: {}", self.token)]);
+    }
+
+    pub fn wait_for(&self, status: &str) {
         wait_until(status, || {
             std::thread::sleep(std::time::Duration::from_millis(500));
             let server = &self.call(&format!("/{}", self.id), &Value::Null)["server"];
@@ -47,11 +56,19 @@ impl Server {
     }
 
     fn resize(&self, flavor: &str) {
-        let action = format!("/{}/action", self.id);
-        self.call(&action, &json!({"resize": {"flavorRef": flavor}}));
+        self.act(&json!({"resize": {"flavorRef": flavor}}));
         self.wait_for("VERIFY_RESIZE");
-        self.call(&action, &json!({"confirmResize": null}));
+        self.act(&json!({"confirmResize": null}));
     }
+}
+
+pub fn admin_cloud_conf(lab: &OpenStackLab) -> String {
+    format!(
+        "[Global]\nauth-url = {}\nregion = RegionOne\nusername = admin\npassword = {}\n\
+         tenant-name = admin\ndomain-id = default\n",
+        lab.var("OS_AUTH_URL"),
+        lab.var("LAB_ADMIN_PASSWORD"),
+    )
 }
 
 #[test]
@@ -60,12 +77,7 @@ fn a_real_resize_reaches_the_node() {
     let server = Server::boot(lab, "41");
     let node = Node("real-nova").create(json!({}));
     let _relay = Relay::start(&lab.netns, cluster().address());
-    let root = Root::openstack(&server.id).file(KUBECONFIG, node.kubeconfig()).cloud_conf(&format!(
-        "[Global]\nauth-url = {}\nregion = RegionOne\nusername = admin\npassword = {}\n\
-         tenant-name = admin\ndomain-id = default\n",
-        lab.var("OS_AUTH_URL"),
-        lab.var("LAB_ADMIN_PASSWORD"),
-    ));
+    let root = Root::openstack(&server.id).file(KUBECONFIG, node.kubeconfig()).cloud_conf(&admin_cloud_conf(lab));
     let nodemeta = Nodemeta::inside(&root, &lab.netns).with(&["--metadata-url", "http://127.0.0.1:9"]);
     let agent = nodemeta.spawn(&["run", "--sync-node", "--kubeconfig", &root.arg(KUBECONFIG), "--refresh", "2s"]);
     node.wait_for_label(&agent, TYPE, "m1.small");

@@ -10,6 +10,8 @@ use crate::{Mock, Reply, Request, sample_json};
 pub struct OpenStackCloud {
     /// As at microversion 2.47, but that each flavor has its `id` too.
     pub servers: Vec<Value>,
+    /// The ids of deleted servers, whose actions remain.
+    pub deleted: Vec<String>,
     pub flavors: Vec<Value>,
     /// The minor number of the newest microversion.
     pub microversion: u32,
@@ -55,6 +57,7 @@ impl OpenStackApi {
         let (keystone, nova) = (unset(), unset());
         let cloud = OpenStackCloud {
             servers,
+            deleted: Vec::new(),
             flavors,
             microversion: 93,
             page_size: 1000,
@@ -184,6 +187,13 @@ impl OpenStackCloud {
                 Some(server) => Reply::json(200, &json!({"server": view(&server, version)})),
                 None => recorded(404, "nova/404-server"),
             },
+            ["", "v2.1", "servers", id, "os-instance-actions"]
+                if version >= 21 && self.deleted.contains(&id.into()) =>
+            {
+                let actions = ["delete", "create"].map(|action| json!({"action": action, "instance_uuid": id}));
+                Reply::json(200, &json!({"instanceActions": actions}))
+            }
+            ["", "v2.1", "servers", _, "os-instance-actions"] => recorded(404, "nova/404-server"),
             ["", "v2.1", "flavors", id] => match find(&self.flavors, id) {
                 Some(flavor) => Reply::json(200, &json!({"flavor": flavor})),
                 None => recorded(404, "nova/404-flavor"),

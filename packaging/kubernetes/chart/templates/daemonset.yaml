@@ -1,3 +1,4 @@
+{{- if .Values.agent.enabled }}
 {{- range $key := list "root" "listen" "sync-node" "initialize-node" "node-name" "kubeconfig" "kube-api-server" "output-dir" "state-dir" }}
   {{- if hasKey $.Values.settings $key }}
     {{- fail (printf "settings.%s is the chart's to set; see initializeNode, kubeApiServer and listen" $key) }}
@@ -134,3 +135,4 @@ spec:
         - name: credentials
           secret: {secretName: {{ quote . }}, defaultMode: 0400}
         {{- end }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if .Values.agent.enabled }}
 {{- $name := include "nodemeta.name" . -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -56,3 +57,4 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-events}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

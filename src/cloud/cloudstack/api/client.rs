@@ -99,6 +99,11 @@ impl Client {
         }))
     }
 
+    /// Whom we ask, and as who.
+    pub fn account(&self) -> String {
+        format!("{} {}", self.url, self.api_key)
+    }
+
     async fn send(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Reply, Failure> {
         let expires = (self.clock.now() + SIGNATURE_LIFE).strftime("%Y-%m-%dT%H:%M:%S+0000").to_string();
         let always = [

@@ -42,8 +42,9 @@ enum State {
     Running,
     #[serde(alias = "Shutdown", alias = "Shutdowned")]
     Stopped,
-    #[serde(alias = "Expunging", alias = "Expunged")]
     Destroyed,
+    #[serde(alias = "Expunged")]
+    Expunging,
     #[serde(other)]
     Other,
 }
@@ -51,6 +52,10 @@ enum State {
 impl Machine {
     /// Only an administrator's key sees these.
     pub fn is_deleted(&self) -> bool {
+        matches!(self.state, Some(State::Destroyed | State::Expunging))
+    }
+
+    pub fn can_be_restored(&self) -> bool {
         matches!(self.state, Some(State::Destroyed))
     }
 
@@ -60,7 +65,7 @@ impl Machine {
         let state = self.state.map(|state| match state {
             State::Running => InstanceState::Running,
             State::Stopped => InstanceState::Stopped,
-            State::Destroyed | State::Other => InstanceState::Other,
+            State::Destroyed | State::Expunging | State::Other => InstanceState::Other,
         });
         let mut facts = Facts {
             name: self.name.known(),

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 
 use super::type_is_offering_name;
 use crate::cloud::common::api::key_in;
-use crate::cloud::{Api, CloudContext, Page};
+use crate::cloud::{Api, CloudContext, Page, Presence};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::text::excerpt;
@@ -57,6 +57,18 @@ impl Server {
         let mut parameters = [filters, &[("listall", "true"), ("details", "nics,servoff")]].concat();
         parameters.extend(self.project_id().await?.map(|id| ("projectid", id)));
         self.client.call("listVirtualMachines", &parameters).await
+    }
+
+    async fn machine(&self, id: &str) -> Result<Option<Machine>, Failure> {
+        let response = self.list_machines(&[("id", id)]).await?;
+        if response.refuses("id") {
+            return Ok(None);
+        }
+        match self.client.result(&response)?.virtualmachine.as_deref().unwrap_or_default() {
+            [] => Ok(None),
+            [machine] if machine.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id)) => Ok(Some(machine.clone())),
+            _ => Err(self.client.foreign(&response)),
+        }
     }
 
     async fn project_id(&self) -> Result<Option<&str>, Failure> {
@@ -130,17 +142,22 @@ impl Server {
 #[async_trait]
 impl Api for Server {
     async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
-        let response = self.list_machines(&[("id", id)]).await?;
-        if response.refuses("id") {
-            return Ok(None);
-        }
-        match self.client.result(&response)?.virtualmachine.as_deref().unwrap_or_default() {
-            [] => Ok(None),
-            [machine] if machine.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id)) => {
-                self.facts(id.to_owned(), machine).await
-            }
-            _ => Err(self.client.foreign(&response)),
-        }
+        let Some(machine) = self.machine(id).await? else { return Ok(None) };
+        self.facts(id.to_owned(), &machine).await
+    }
+
+    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
+        Ok(match self.machine(id).await? {
+            None => Presence::Unseen,
+            Some(machine) if machine.can_be_restored() => Presence::Recoverable,
+            Some(machine) if machine.is_deleted() => Presence::Deleted,
+            // A VM that is being started has a state of its own.
+            Some(machine) => Presence::of(self.facts(id.to_owned(), &machine).await?, true),
+        })
+    }
+
+    fn view(&self) -> Option<String> {
+        Some(format!("{} {:?}", self.client.account(), self.project))
     }
 
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {

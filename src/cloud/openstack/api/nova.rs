@@ -12,8 +12,8 @@ use url::Url;
 use super::keystone::{Keystone, Session};
 use super::server::{Flavor, Server};
 use super::{JSON, Link, below, faults, refusal, versions};
-use crate::cloud::common::lenient::{List, lenient_structs};
-use crate::cloud::{Api, Page};
+use crate::cloud::common::lenient::{List, Text, lenient_structs};
+use crate::cloud::{Api, Page, Presence};
 use crate::host::lock;
 use crate::model::text::excerpt;
 use crate::model::{Facts, Failure, parse_uuid};
@@ -26,7 +26,15 @@ const PAGE_SIZE: &str = "200";
 
 lenient_structs! {
     /// Each reply has its own part of this.
-    struct Body { server: Option<Server>, servers: Option<Vec<Server>>, servers_links: List<Link>, flavor: Option<Flavor> }
+    struct Body {
+        server: Option<Server>,
+        servers: Option<Vec<Server>>,
+        servers_links: List<Link>,
+        flavor: Option<Flavor>,
+        #[serde(rename = "instanceActions")] actions: Option<Vec<Action>>,
+    }
+
+    struct Action { action: Text, instance_uuid: Text }
 }
 
 pub enum Access {
@@ -120,6 +128,29 @@ impl Nova {
         Err(refusal(&self.client, reply, advice))
     }
 
+    async fn server(&self, id: &str) -> Result<Option<(Server, Reply)>, Failure> {
+        self.forget_missing_flavors();
+        let reply = self.ask(&["servers", id], &[]).await?;
+        if is_not_found(&reply) {
+            return Ok(None);
+        }
+        let is_wanted = |server: &Server| server.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id));
+        Ok(Some((self.body(&reply)?.server.filter(is_wanted).ok_or_else(|| not_novas(&reply))?, reply)))
+    }
+
+    /// Another project's server gets the same 404 as a deleted one. But from microversion 2.21, a deleted
+    /// server of ours still has its actions, the latest first.
+    async fn was_deleted(&self, id: &str) -> Result<bool, Failure> {
+        let reply = self.ask(&["servers", id, "os-instance-actions"], &[]).await?;
+        if is_not_found(&reply) {
+            return Ok(false);
+        }
+        let actions = self.body(&reply)?.actions.ok_or_else(|| not_novas(&reply))?;
+        Ok(actions
+            .first()
+            .is_some_and(|last| last.action.get() == Some("delete") && last.instance_uuid.get() == Some(id)))
+    }
+
     async fn facts(&self, server: Server, reply: &Reply) -> Result<Option<Facts>, Failure> {
         let id = server.id.get().and_then(parse_uuid).ok_or_else(|| not_novas(reply))?;
         if server.is_deleted() {
@@ -155,14 +186,17 @@ impl Nova {
 #[async_trait]
 impl Api for Nova {
     async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
-        self.forget_missing_flavors();
-        let reply = self.ask(&["servers", id], &[]).await?;
-        // A proxy's 404, or that of a wrong path, says nothing about the server.
-        if reply.status == 404 && faults(&reply).contains_key("itemNotFound") {
-            return Ok(None);
-        }
-        let is_wanted = |server: &Server| server.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id));
-        self.facts(self.body(&reply)?.server.filter(is_wanted).ok_or_else(|| not_novas(&reply))?, &reply).await
+        let Some((server, reply)) = self.server(id).await? else { return Ok(None) };
+        self.facts(server, &reply).await
+    }
+
+    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
+        let Some((server, reply)) = self.server(id).await? else {
+            return Ok(if self.was_deleted(id).await? { Presence::Deleted } else { Presence::Unseen });
+        };
+        let (power, gone) =
+            (server.power(), if server.can_be_restored() { Presence::Recoverable } else { Presence::Deleted });
+        Ok(self.facts(server, &reply).await?.map_or(gone, |facts| Presence::Present(Box::new(facts), power)))
     }
 
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
@@ -193,6 +227,11 @@ impl Api for Nova {
         let (named, own) = (excerpt(region), excerpt(own));
         Err(Failure::Fatal(format!("the provider ID names region {named}, but {own} was asked; give --region {named}")))
     }
+}
+
+/// A proxy's 404, or that of a wrong path, says nothing about the server.
+fn is_not_found(reply: &Reply) -> bool {
+    reply.status == 404 && faults(reply).contains_key("itemNotFound")
 }
 
 fn not_novas(reply: &Reply) -> Failure {

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 
+use crate::cloud::Power;
 use crate::cloud::common::api::plain_tag;
 use crate::cloud::common::lenient::{Addresses, List, Map, Text, lenient_structs};
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
@@ -15,6 +16,7 @@ lenient_structs! {
         pub flavor: Flavor,
         name: Text,
         status: Option<Status>,
+        #[serde(rename = "OS-EXT-STS:task_state")] task: Known<String>,
         tenant_id: Text,
         metadata: Option<Map<String>>,
         tags: Option<List<Text>>,
@@ -51,7 +53,10 @@ enum Status {
     #[serde(alias = "MIGRATING", alias = "PASSWORD")]
     Active,
     Shutoff,
-    #[serde(alias = "SOFT_DELETED")]
+    #[serde(alias = "SHELVED_OFFLOADED")]
+    Shelved,
+    #[serde(rename = "SOFT_DELETED")]
+    SoftDeleted,
     Deleted,
     Unknown,
     #[serde(other)]
@@ -81,7 +86,20 @@ impl Flavor {
 
 impl Server {
     pub fn is_deleted(&self) -> bool {
-        self.status == Some(Status::Deleted)
+        matches!(self.status, Some(Status::Deleted | Status::SoftDeleted))
+    }
+
+    pub fn can_be_restored(&self) -> bool {
+        self.status == Some(Status::SoftDeleted)
+    }
+
+    /// A server that is being started is still `SHUTOFF`.
+    pub fn power(&self) -> Power {
+        match self.status {
+            Some(Status::Shutoff | Status::Shelved) if self.task == Known::Nothing => Power::OffWithNoTask,
+            Some(Status::Shutoff | Status::Shelved) => Power::Off,
+            _ => Power::NotOff,
+        }
     }
 
     pub fn into_facts(self, id: String, flavor: &Flavor) -> Facts {

@@ -56,6 +56,11 @@ lenient_structs! {
 }
 
 impl Client {
+    /// Whom we ask, and as who.
+    pub fn account(&self) -> String {
+        format!("{} {}", self.base, self.username)
+    }
+
     /// `None` without a password.
     pub fn new(context: &CloudContext) -> Result<Option<Self>, ConfigError> {
         let config = &context.config;

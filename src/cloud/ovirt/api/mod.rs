@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
 use crate::cloud::common::api::plain_tag;
-use crate::cloud::{Api, CloudContext, Page};
+use crate::cloud::{Api, CloudContext, Page, Presence};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::{Facts, Failure, InstanceState, Known, Nic, NodeIpSource, is_routable, parse_uuid};
@@ -198,6 +198,15 @@ impl Api for Engine {
         let vm = self.client.document(&reply, "vm")?;
         let facts = vm::facts(&vm).filter(|facts| facts.instance_id.as_deref() == Some(id));
         self.complete(&vm, facts.ok_or_else(|| self.client.foreign(&reply))?).await.map(Some)
+    }
+
+    /// A VM that is being started is no longer `down`.
+    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
+        Ok(Presence::of(self.get(id).await?, true))
+    }
+
+    fn view(&self) -> Option<String> {
+        Some(self.client.account())
     }
 
     async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {

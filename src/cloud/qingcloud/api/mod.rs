@@ -13,7 +13,7 @@ use super::instance::Instance;
 use super::{ZONE, parse_id};
 use crate::cloud::common::api::{SYSTEM_CA_ADVICE, ServerClock, USUAL_REQUEST_TIMEOUT, foreign_reply};
 use crate::cloud::common::lenient::{Text, lenient_structs};
-use crate::cloud::{Api, CloudContext, Page};
+use crate::cloud::{Api, CloudContext, Page, Presence};
 use crate::config::ConfigError;
 use crate::model::{Facts, Failure};
 use crate::net::{ApiClient, Reply, Request, Tls};
@@ -70,8 +70,7 @@ lenient_structs! {
 }
 
 struct Described {
-    /// With the deleted ones as `None`.
-    instances: Vec<(String, Option<Facts>)>,
+    instances: Vec<(String, Presence)>,
     total: u64,
     reply: Reply,
 }
@@ -108,7 +107,7 @@ impl Iaas {
         }
         let parse = |instance: Instance| {
             let id = parse_id(instance.instance_id.get()?)?;
-            Some((id.clone(), (!instance.is_deleted()).then(|| instance.facts(id))))
+            Some((id.clone(), instance.presence(id)))
         };
         let instances = body.instance_set.and_then(|set| set.into_iter().map(parse).collect());
         Ok(Described { instances: instances.ok_or_else(|| self.foreign(&reply))?, total: body.total_count, reply })
@@ -145,17 +144,21 @@ impl Iaas {
 #[async_trait]
 impl Api for Iaas {
     async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
+        Ok(self.presence(id).await?.into_facts())
+    }
+
+    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
         let first = self.in_app_cluster.load(Ordering::Relaxed);
         for in_app_cluster in [first, !first] {
             let Described { instances, reply, .. } = self.describe(in_app_cluster, &[("instances.1", id)]).await?;
             if instances.iter().any(|(own, _)| own != id) {
                 return Err(self.foreign(&reply));
-            } else if let Some((_, facts)) = instances.into_iter().next() {
+            } else if let Some((_, presence)) = instances.into_iter().next() {
                 self.in_app_cluster.store(in_app_cluster, Ordering::Relaxed);
-                return Ok(facts);
+                return Ok(presence);
             }
         }
-        Ok(None)
+        Ok(Presence::Unseen)
     }
 
     /// The ordinary instances, then those of AppCenter clusters. A cursor is the list and an offset.
@@ -170,6 +173,6 @@ impl Api for Iaas {
         } else {
             (list != "app").then(|| "app 0".into())
         };
-        Ok(Page { instances: instances.into_iter().filter_map(|(_, facts)| facts).collect(), next })
+        Ok(Page { instances: instances.into_iter().filter_map(|(_, presence)| presence.into_facts()).collect(), next })
     }
 }

@@ -1,0 +1,103 @@
+# Each alert waits, then fires for the first series alone.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_ready{instance="a"}', values: 0x90}
+      - {series: 'nodemeta_ready{instance="b"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaAgentNotReady, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaAgentNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The agent cannot do its work. Its /readyz says why."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_node_open_differences{instance="a"}', values: 1x90}
+      - {series: 'nodemeta_node_open_differences{instance="b"}', values: 0x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaNodeDiffers, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaNodeDiffers
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The Node differs from the cloud, and the agent leaves it so. See its NodeDiffers Events."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_leader{job="a",instance="1"}', values: 0x90}
+      - {series: 'nodemeta_controller_leader{job="b",instance="1"}', values: 0x90}
+      - {series: 'nodemeta_controller_leader{job="b",instance="2"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaControllerHasNoLeader, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaControllerHasNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a}
+            exp_annotations: {summary: "No replica holds the Lease, so joining Nodes stay tainted."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_ready{instance="a"}', values: 0x90}
+      - {series: 'nodemeta_controller_ready{instance="b"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaControllerNotReady, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaControllerNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The controller cannot reach the cloud or the cluster. Its /readyz says why."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_writes_total{result="error"}', values: 0+1x90}
+      - {series: 'nodemeta_controller_writes_total{result="conflict"}', values: 0+1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaWritesFail, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaWritesFail
+        exp_alerts:
+          - exp_labels: {severity: warning, result: error}
+            exp_annotations: {summary: "The API server refuses the controller's writes. Check its RBAC."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{kind="uninitialized"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaNodesUninitialized, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaNodesUninitialized
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: uninitialized}
+            exp_annotations: {summary: "Nodes still have the uninitialized taint. Run nodemeta audit."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{kind="label-differs"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="instance-stopped"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaNodesDiffer, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaNodesDiffer
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: label-differs}
+            exp_annotations: {summary: "Nodes differ from the cloud. Run nodemeta audit."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_withheld{reason="too-many"}', values: 3x90}
+      - {series: 'nodemeta_controller_withheld{reason="no-proof"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaManyInstancesUnseen, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaManyInstancesUnseen
+        exp_alerts:
+          - exp_labels: {severity: critical, reason: too-many}
+            exp_annotations: {summary: "Instances are missing without proof, so deletions have stopped. Check the credentials."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_withheld{reason="no-proof"}', values: 1x90}
+      - {series: 'nodemeta_controller_withheld{reason="paused"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaActionWithheld, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaActionWithheld
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: no-proof}
+            exp_annotations: {summary: "A Node that is not Ready needs a person's decision. See its ActionWithheld Events."}

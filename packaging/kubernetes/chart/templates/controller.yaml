@@ -1,0 +1,110 @@
+{{- if .Values.controller.enabled }}
+{{- $controller := .Values.controller }}
+{{- $settings := include "nodemeta.controllerSettings" . | fromYaml }}
+{{- range $key := list "root" "listen" "sync-node" "initialize-node" "lifecycle" "lease" "node-name" "kubeconfig" "kube-api-server" }}
+  {{- if hasKey $settings $key }}
+    {{- fail (printf "the setting %s is the chart's to set; see controller.syncNode, initializeNode, lifecycle and listen" $key) }}
+  {{- end }}
+{{- end }}
+{{- $name := print (include "nodemeta.name" .) "-controller" }}
+{{- $address := $controller.listen.address }}
+{{- $port := int $controller.listen.port }}
+{{- $probed := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nodemeta.labels" . | nindent 4 }}
+spec:
+  replicas: {{ $controller.replicas }}
+  # Its port is the host's, so a new pod may need an old one's place.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  selector:
+    matchLabels:
+      {{- include "nodemeta.controllerSelector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "nodemeta.controllerSelector" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      # It must start on a cluster whose Nodes are all uninitialised, with no CNI and no cluster DNS.
+      hostNetwork: true
+      dnsPolicy: Default
+      enableServiceLinks: false
+      priorityClassName: {{ $controller.priorityClassName | quote }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $key := list "nodeSelector" "affinity" "tolerations" }}
+      {{- with get $controller $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65534
+        runAsGroup: 65534
+        fsGroup: 65534
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: nodemeta
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - controller
+            - --lifecycle={{ $controller.lifecycle }}
+            - --lease={{ .Release.Namespace }}/{{ $name }}
+            - {{ printf (ternary "--listen=[%s]:%d" "--listen=%s:%d" (contains ":" $address)) $address $port | quote }}
+            {{- if $controller.syncNode }}
+            - --sync-node
+            {{- end }}
+            {{- if $controller.initializeNode }}
+            - --initialize-node
+            {{- end }}
+            {{- with .Values.kubeApiServer }}
+            - {{ print "--kube-api-server=" . | quote }}
+            {{- end }}
+            {{- range $key, $value := $settings }}
+            {{- range ternary $value (list $value) (kindIs "slice" $value) }}
+            - {{ printf "--%s=%v" $key . | quote }}
+            {{- end }}
+            {{- end }}
+          env:
+            - name: NODEMETA_NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ $port }}}
+          {{- range $probe, $path := dict "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
+          {{ $probe }}:
+            httpGet: {host: {{ $probed | quote }}, port: metrics, path: {{ $path }}}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          {{- end }}
+          resources:
+            {{- toYaml $controller.resources | nindent 12 }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: credentials, mountPath: /etc/kubernetes, readOnly: true}
+      volumes:
+        - name: credentials
+          secret:
+            secretName: {{ required "controller.credentialsSecret must name a Secret with the cloud's config" $controller.credentialsSecret | quote }}
+            defaultMode: 0440
+{{- end }}

@@ -1,0 +1,158 @@
+//! Finds a Node's instance: by its provider ID, else by its `systemUUID`, and never by name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::cloud::{Cloud, Power, Presence};
+use crate::inventory::Inventory;
+use crate::kube::{Desired, Node};
+use crate::model::{Facts, Failure, InstanceState, parse_uuid, swap_byte_order};
+
+#[derive(Debug, Clone)]
+pub enum Answer {
+    Present(Rc<Instance>),
+    Deleted,
+    Recoverable,
+    Unseen,
+    Unknown(Failure),
+    /// Nothing ties the Node to this cloud.
+    Foreign,
+}
+
+#[derive(Debug)]
+pub struct Instance {
+    pub state: InstanceState,
+    pub power: Power,
+    pub desired: Desired,
+    /// Of any kind.
+    pub ips: Vec<IpAddr>,
+    pub external_ips_are_known: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Lookup {
+    pub id: Option<String>,
+    pub by_provider_id: bool,
+    pub answer: Answer,
+    /// The instance that the Node's `systemUUID` names, where its provider ID names another.
+    pub other_machine: Option<String>,
+}
+
+impl Lookup {
+    fn new(id: Option<String>, by_provider_id: bool, answer: Answer) -> Self {
+        Self { id, by_provider_id, answer, other_machine: None }
+    }
+
+    pub fn instance(&self) -> Option<&Instance> {
+        if let Answer::Present(instance) = &self.answer { Some(instance) } else { None }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.instance().is_some_and(|instance| instance.state == InstanceState::Running)
+    }
+}
+
+/// The ids that a Node may have.
+struct Ids {
+    by_provider_id: Option<String>,
+    /// In both byte orders, since firmware differs. Empty where they agree with the provider ID.
+    by_machine: Vec<String>,
+}
+
+impl Ids {
+    fn of(node: &Node, cloud: &Cloud) -> Self {
+        let by_provider_id = (cloud.parse_provider_id)(&node.provider_id);
+        let uuids = parse_uuid(&node.system_uuid).into_iter().flat_map(|uuid| [uuid.clone(), swap_byte_order(&uuid)]);
+        let mut by_machine: Vec<String> = uuids.filter_map(|uuid| (cloud.parse_id)(&uuid)).collect();
+        by_machine.dedup();
+        if by_provider_id.as_ref().is_some_and(|id| by_machine.contains(id)) {
+            by_machine.clear();
+        }
+        Self { by_provider_id, by_machine }
+    }
+}
+
+/// The instances of some Nodes, as one listing had them.
+pub struct Listing {
+    cloud: &'static Cloud,
+    instances: BTreeMap<String, Rc<Instance>>,
+}
+
+impl Listing {
+    pub fn ids<'a>(cloud: &Cloud, nodes: impl Iterator<Item = &'a Node>) -> BTreeSet<String> {
+        nodes
+            .map(|node| Ids::of(node, cloud))
+            .flat_map(|ids| ids.by_machine.into_iter().chain(ids.by_provider_id))
+            .collect()
+    }
+
+    pub async fn fetch(inventory: &Inventory, ids: &BTreeSet<String>) -> Result<Self, Failure> {
+        let listed = inventory.listed(ids).await?.into_iter();
+        let instances = listed.filter_map(|facts| instance(inventory, Power::of(&facts), facts));
+        let instances = instances.map(|instance| (instance.desired.instance_id.clone(), instance)).collect();
+        Ok(Self { cloud: inventory.cloud(), instances })
+    }
+
+    /// `None` if the Node's instance is not listed, which proves nothing.
+    pub fn find(&self, node: &Node) -> Option<Lookup> {
+        let Ids { by_provider_id, by_machine } = Ids::of(node, self.cloud);
+        let machine = by_machine.into_iter().find(|id| self.instances.contains_key(id));
+        let (is_named, (id, other_machine)) =
+            (by_provider_id.is_some(), by_provider_id.map_or((machine.clone(), None), |id| (Some(id), machine)));
+        let answer = Answer::Present(self.instances.get(id.as_ref()?)?.clone());
+        Some(Lookup { other_machine, ..Lookup::new(id, is_named, answer) })
+    }
+}
+
+/// Asks the cloud about this Node alone. Each question may take up to `limit`.
+pub async fn look_up(inventory: &Inventory, node: &Node, limit: Duration) -> Lookup {
+    let Ids { by_provider_id, by_machine } = Ids::of(node, inventory.cloud());
+    let machine = async {
+        for id in by_machine {
+            match ask(inventory, &id, None, limit).await {
+                Answer::Unseen => {}
+                answer => return Lookup::new(Some(id), false, answer),
+            }
+        }
+        Lookup::new(None, false, Answer::Foreign)
+    };
+    let Some(id) = by_provider_id else { return machine.await };
+    let answer = ask(inventory, &id, Some(&node.provider_id), limit).await;
+    let mut lookup = Lookup::new(Some(id), true, answer);
+    // A new VM may have taken over the Node of an old one.
+    if !lookup.is_running() && !matches!(lookup.answer, Answer::Unknown(_)) {
+        match machine.await {
+            Lookup { answer: Answer::Present(_), id, .. } => lookup.other_machine = id,
+            Lookup { answer: unknown @ Answer::Unknown(_), .. } => lookup.answer = unknown,
+            _ => {}
+        }
+    }
+    lookup
+}
+
+async fn ask(inventory: &Inventory, id: &str, provider_id: Option<&str>, limit: Duration) -> Answer {
+    match inventory.presence(id, provider_id, limit).await {
+        Ok(Presence::Present(facts, power)) => instance(inventory, power, *facts).map_or_else(
+            || Answer::Unknown(Failure::Fatal(format!("the cloud's answer for {id} has no id"))),
+            Answer::Present,
+        ),
+        Ok(Presence::Deleted) => Answer::Deleted,
+        Ok(Presence::Recoverable) => Answer::Recoverable,
+        Ok(Presence::Unseen) => Answer::Unseen,
+        Err(failure) => Answer::Unknown(failure),
+    }
+}
+
+fn instance(inventory: &Inventory, power: Power, facts: Facts) -> Option<Rc<Instance>> {
+    let ips = [facts.fixed_ips.items(), facts.external_ips.items()].concat();
+    let external_ips_are_known = !facts.external_ips.is_unknown();
+    let identity = inventory.identity(facts);
+    let state =
+        if power == Power::NotOff { identity.state.unwrap_or(InstanceState::Other) } else { InstanceState::Stopped };
+    let mut desired = Desired::of(&identity, inventory.cloud(), inventory.conventions(), inventory.settings())?;
+    // An instance that is being built, or whose cell is down, may get its zone yet.
+    desired.zone_pending = identity.zone.is_none() && state != InstanceState::Running;
+    Some(Rc::new(Instance { state, power, desired, ips, external_ips_are_known }))
+}
