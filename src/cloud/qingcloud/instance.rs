@@ -49,10 +49,6 @@ enum Status {
 
 impl Instance {
     /// A deleted instance is still listed.
-    pub fn is_deleted(&self) -> bool {
-        matches!(self.status, Some(Status::Terminated | Status::Ceased))
-    }
-
     pub fn presence(&self, id: String) -> Presence {
         match self.status {
             Some(Status::Terminated) => Presence::Recoverable,

@@ -51,7 +51,8 @@ impl Client {
         let verb = if ca.is_some() { "check" } else { "set" };
         let ca_advice = format!("{verb} ca_file for {entry}, with a copy of the cluster's /etc/pve/pve-root-ca.pem");
         let tls = Tls { ca, insecure, ca_advice, ..Tls::default() };
-        let http = ApiClient::new(context.net.clone(), tls, REQUEST_TIMEOUT, format!("url for {entry}"));
+        let credentials = [url.as_str(), &token_id, token_secret.expose_secret()];
+        let http = ApiClient::new(context.net.clone(), tls, REQUEST_TIMEOUT, format!("url for {entry}"), &credentials);
         http.conceal(token_secret.expose_secret());
         let authorization = format!("PVEAPIToken={token_id}={}", token_secret.expose_secret()).into();
         Self { region, http, base: url, authorization, entry, may_read_quorum: AtomicBool::new(true) }
@@ -122,11 +123,17 @@ impl Client {
             let data = reply.json::<Body>()?.data;
             return T::deserialize(data).map_err(|_| foreign_reply(reply, "Proxmox VE", &url_setting));
         }
+        let body = reply.json::<Body>().unwrap_or_default();
+        let words = body.message.get().map(str::trim);
         let advice = match reply.status.as_u16() {
-            401 => format!("check token_id and token_secret for {}, and that the token has not expired", self.entry),
+            401 => {
+                let advice =
+                    format!("check token_id and token_secret for {}, and that the token has not expired", self.entry);
+                return Err(self.http.credentials_refused(reply, words, &advice));
+            }
             403 => format!("give both the token for {} and its user the right VM.Audit on the VM", self.entry),
             _ => format!("check {url_setting}"),
         };
-        Err(self.http.refusal(reply, reply.json::<Body>().unwrap_or_default().message.get().map(str::trim), &advice))
+        Err(self.http.refusal(reply, words, &advice))
     }
 }
