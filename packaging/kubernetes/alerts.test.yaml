@@ -3,6 +3,40 @@ rule_files: [alerts.yaml]
 tests:
   - interval: 1m
     input_series:
+      - {series: 'up{job="kube-system/nodemeta",instance="a"}', values: 0x90}
+      - {series: 'up{job="kube-system/nodemeta",instance="b"}', values: 1x90}
+      - {series: 'up{job="other",instance="a"}', values: 0x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaDown, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kube-system/nodemeta, instance: a}
+            exp_annotations: {summary: "Prometheus cannot reach nodemeta. Check its log and its listen address."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_live_answer_age_seconds{instance="a"}', values: 3600+60x90}
+      - {series: 'nodemeta_live_answer_age_seconds{instance="b"}', values: 300x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaAgentAnswersAreOld, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaAgentAnswersAreOld
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The cloud has not answered the agent for an hour. Run nodemeta doctor on the node."}
+  # Here the only replica leads, and then is gone.
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_leader{job="a",instance="1"}', values: 1x10 stale}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: NodemetaControllerHasNoLeader, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaControllerHasNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a}
+            exp_annotations: {summary: "No replica holds the Lease, so joining Nodes stay tainted."}
+  - interval: 1m
+    input_series:
       - {series: 'nodemeta_ready{instance="a"}', values: 0x90}
       - {series: 'nodemeta_ready{instance="b"}', values: 1x90}
     alert_rule_test:

@@ -1,5 +1,13 @@
 # Prometheus alert rules for the agent and the controller. Test them with: promtool test rules alerts.test.yaml
 groups:
+  - name: nodemeta
+    rules:
+      # The other rules fall silent when a pod does. The chart's PodMonitors give jobs such a name.
+      - alert: NodemetaDown
+        expr: up{job=~".*nodemeta.*"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Prometheus cannot reach nodemeta. Check its log and its listen address."}
   - name: nodemeta-agent
     rules:
       - alert: NodemetaAgentNotReady
@@ -7,6 +15,12 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "The agent cannot do its work. Its /readyz says why."}
+      # Keep the limit at a few times `refresh`, or more.
+      - alert: NodemetaAgentAnswersAreOld
+        expr: nodemeta_live_answer_age_seconds > 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The cloud has not answered the agent for an hour. Run nodemeta doctor on the node."}
       - alert: NodemetaNodeDiffers
         expr: nodemeta_node_open_differences > 0
         for: 30m
@@ -15,7 +29,8 @@ groups:
   - name: nodemeta-controller
     rules:
       - alert: NodemetaControllerHasNoLeader
-        expr: sum by (job) (nodemeta_controller_leader) == 0
+        # A job whose replicas have all gone has no series, so look back for it.
+        expr: group by (job) (last_over_time(nodemeta_controller_leader[6h])) unless on (job) nodemeta_controller_leader == 1
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "No replica holds the Lease, so joining Nodes stay tainted."}

@@ -96,8 +96,7 @@ impl Settings {
         require.extend(node.provider_id_format.iter().flat_map(ProviderIdFormat::fields));
         require.sort();
         require.dedup();
-        let publish = given
-            .list(Setting::Publish, choice(&["labels", "node-ip", "provider-id", "none"].map(|what| (what, what))))?;
+        let publish = given.list(Setting::Publish, choice(&PUBLISHED.map(|what| (what, what))))?;
         let clouds: Vec<_> = clouds.iter().map(|name| (*name, *name)).collect();
         let initialize = given.switch(Setting::InitializeNode)?;
         Ok(Self {
@@ -141,6 +140,29 @@ impl Settings {
     }
 }
 
+impl Setting {
+    /// The words that it takes, if it takes nothing else. `clouds` are those of `provider`.
+    pub fn choices<'a>(self, clouds: &[&'a str]) -> Option<Vec<&'a str>> {
+        fn names<T: VariantArray + Copy + Into<&'static str>>() -> Vec<&'static str> {
+            T::VARIANTS.iter().map(|variant| (*variant).into()).collect()
+        }
+        Some(match self {
+            Self::Provider => clouds.to_vec(),
+            Self::Api => names::<ApiMode>(),
+            Self::Require => Field::ALL.map(Field::name).to_vec(),
+            Self::Publish => PUBLISHED.to_vec(),
+            Self::IpFamily => FAMILIES.map(|(name, _)| name).to_vec(),
+            Self::Target => names::<Target>(),
+            Self::Lifecycle => names::<super::Lifecycle>(),
+            Self::Log => LOG_LEVELS.map(|(name, _)| name).to_vec(),
+            Self::LogFormat => names::<LogFormat>(),
+            _ => return None,
+        })
+    }
+}
+
+const PUBLISHED: [&str; 4] = ["labels", "node-ip", "provider-id", "none"];
+const FAMILIES: [(&str, Option<Family>); 3] = [("auto", None), ("ipv4", Some(Family::V4)), ("ipv6", Some(Family::V6))];
 const LOG_LEVELS: [(&str, LevelFilter); 5] = [
     ("error", LevelFilter::ERROR),
     ("warn", LevelFilter::WARN),
@@ -150,8 +172,7 @@ const LOG_LEVELS: [(&str, LevelFilter); 5] = [
 ];
 
 fn node_options(given: &Layer) -> Result<NodeOptions, ConfigError> {
-    let families = given
-        .list(Setting::IpFamily, choice(&[("auto", None), ("ipv4", Some(Family::V4)), ("ipv6", Some(Family::V6))]))?;
+    let families = given.list(Setting::IpFamily, choice(&FAMILIES))?;
     let ip_family = match families[..] {
         [] | [None] => IpFamily::Auto,
         [Some(only)] => IpFamily::Each(vec![only]),

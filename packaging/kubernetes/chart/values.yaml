@@ -3,6 +3,8 @@ image:
   repository: nodemeta
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:…. It wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -68,6 +70,9 @@ nodeSelector:
 affinity: {}
 tolerations:
   - operator: Exists
+# The DaemonSet's. Defaults to a rolling update of a tenth of the nodes at a time.
+updateStrategy: {}
+podLabels: {}
 podAnnotations: {}
 podSecurityContext:
   seccompProfile: {type: RuntimeDefault}
@@ -75,9 +80,27 @@ podSecurityContext:
   seLinuxOptions: {type: spc_t}
 # More variables, such as HTTPS_PROXY.
 env: []
+# The agent's default paths lie under /host, so mount there what it should find by itself.
+extraVolumes: []
+extraVolumeMounts: []
+
+# For the Prometheus Operator, one each for the agent and the controller. Their listen addresses
+# must be other than loopback.
+podMonitor:
+  enabled: false
+  # Those that your Prometheus selects by.
+  labels: {}
+  # Defaults to your Prometheus's.
+  interval: ""
+
+# dashboard.json in a ConfigMap, for Grafana's sidecar.
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
 
 # A Deployment that compares every Node with the cloud. Of the values above, it shares image,
-# imagePullSecrets, settings, kubeApiServer, podAnnotations and env.
+# imagePullSecrets, settings, kubeApiServer, podLabels, podAnnotations and env.
 controller:
   enabled: false
   replicas: 2
@@ -115,3 +138,5 @@ controller:
     - {key: node-role.kubernetes.io/master, operator: Exists}
     - {key: node-role.kubernetes.io/etcd, operator: Exists}
     - {key: CriticalAddonsOnly, operator: Exists}
+  extraVolumes: []
+  extraVolumeMounts: []

@@ -1,11 +1,15 @@
 //! The Helm chart, and the plain manifest made from it.
 
+mod monitoring;
+
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testkit::{repo, run_tool};
+use testkit::{repo, run_tool, temp_dir};
 
 use super::cluster::cluster;
+
+const CONTROLLER: &str = "controller.enabled=true,controller.credentialsSecret=cloud";
 
 fn with_helm(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let tools = std::env::var("KUBE_TOOLS").expect("use tests/e2e/run");
@@ -26,9 +30,22 @@ fn accepted(manifest: &str) -> Vec<Value> {
     list["items"].as_array().unwrap().clone()
 }
 
+fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap()
+}
+
+/// The DaemonSet and the Deployment that a values file gives, with the controller turned on.
+fn workloads(values: &Value) -> [Value; 2] {
+    let folder = temp_dir();
+    let file = folder.path().join("values.yaml");
+    std::fs::write(&file, values.to_string()).unwrap();
+    let objects = accepted(&render(&["--values", file.to_str().unwrap(), "--set", CONTROLLER]));
+    ["DaemonSet", "Deployment"].map(|kind| of_kind(&objects, kind)["spec"].clone())
+}
+
 /// The pod of the DaemonSet in `manifest`.
 pub fn pod_of(manifest: &str) -> Value {
-    accepted(manifest).iter().find(|o| o["kind"] == "DaemonSet").unwrap()["spec"]["template"]["spec"].clone()
+    of_kind(&accepted(manifest), "DaemonSet")["spec"]["template"]["spec"].clone()
 }
 
 pub fn host_paths(pod: &Value) -> Vec<&str> {
@@ -90,6 +107,50 @@ fn every_option_gives_a_manifest_that_the_server_accepts() {
 }
 
 #[test]
+fn labels_a_digest_a_strategy_and_volumes_reach_the_pods() {
+    let digest = format!("sha256:{}", "0a".repeat(32));
+    let volume = |name: &str| json!([{"name": name, "configMap": {"name": name}}]);
+    let mount = |name: &str| json!([{"name": name, "mountPath": "/extra"}]);
+    let [agent, controller] = workloads(&json!({
+        "image": {"tag": "unused", "digest": digest},
+        "podLabels": {"example.org/team": "1"},
+        "updateStrategy": {"type": "OnDelete"},
+        "extraVolumes": volume("a"),
+        "extraVolumeMounts": mount("a"),
+        "controller": {"extraVolumes": volume("b"), "extraVolumeMounts": mount("b")},
+    }));
+    assert_eq!(agent["updateStrategy"], json!({"type": "OnDelete"}));
+    for (workload, name) in [(agent, "a"), (controller, "b")] {
+        assert_eq!(workload["template"]["metadata"]["labels"]["example.org/team"], "1");
+        let pod = &workload["template"]["spec"];
+        let container = &pod["containers"][0];
+        assert_eq!(container["image"], format!("nodemeta@{digest}"));
+        assert_eq!(pod["volumes"].as_array().unwrap().last().unwrap()["configMap"]["name"], name);
+        assert_eq!(container["volumeMounts"].as_array().unwrap().last(), Some(&mount(name)[0]));
+    }
+}
+
+#[test]
+fn settings_become_flags_as_written_and_the_controllers_own_win() {
+    let [agent, controller] = workloads(&json!({
+        "settings": {"api": "Never", "host-label": true, "label": ["a=1", "b=2"], "region": 12_345_678},
+        "controller": {"settings": {"host-label": false, "label": [], "min-node-age": 0}},
+    }))
+    .map(|workload| workload["template"]["spec"]["containers"][0]["args"].as_array().unwrap()[4..].to_vec());
+    assert_eq!(agent, ["--api=Never", "--host-label=true", "--label=a=1", "--label=b=2", "--region=12345678"]);
+    assert_eq!(controller, ["--host-label=false", "--min-node-age=0", "--region=12345678"]);
+}
+
+/// As after `helm upgrade --reuse-values` from the first release.
+#[test]
+fn the_newer_values_may_be_absent() {
+    let newer = "agent controller image.digest updateStrategy podLabels extraVolumes extraVolumeMounts podMonitor \
+                 grafanaDashboard";
+    let absent = Vec::from_iter(newer.split(' ').map(|key| format!("{key}=null"))).join(",");
+    assert_eq!(render(&["--set", &absent]), render(&[]));
+}
+
+#[test]
 fn a_wrong_value_is_refused_by_name() {
     for (value, name) in [
         ("initialiseNode=true", "initialiseNode"),
@@ -97,10 +158,22 @@ fn a_wrong_value_is_refused_by_name() {
         ("controller.enabled=true", "credentialsSecret"),
         ("controller.lifecycle=remove", "lifecycle"),
         ("kubeApiServer=api.invalid", "kubeApiServer"),
+        ("settings.regoin=RegionOne", "regoin"),
+        ("settings.refresh=300", "refresh"),
+        ("settings.provider=openstak", "openstack"),
+        ("controller.settings.confirm-four=1m", "confirm-four"),
+        ("controller.settings.confirm-for=0s", "confirm-for"),
+        ("image.digest=latest", "digest"),
+        ("updateStrategy.rollingUpdate.maxSurge=1", "maxSurge"),
+        (r"podLabels.app\.kubernetes\.io/name=a", "podLabels"),
+        ("podMonitor.enabled=true", "listen.address"),
+        (&format!("{CONTROLLER},podMonitor.enabled=true,listen.address=::"), "controller.listen.address"),
+        (&format!("{CONTROLLER},controller.listen.port=19743"), "controller.listen.port"),
+        (&format!("{CONTROLLER},controller.settings.lifecycle=delete"), "lifecycle"),
     ] {
         let output = with_helm("helm").args(["template", "chart", "--set", value]).output().unwrap();
         let error = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && error.contains(name), "{error}");
+        assert!(!output.status.success() && error.contains(name), "{value}: {error}");
     }
 }
 
@@ -114,21 +187,14 @@ fn the_controller_has_only_the_rights_that_its_settings_need() {
         ("lifecycle=evict", json!([["list", "watch", "patch"], false, true])),
         ("lifecycle=delete", json!([["list", "watch", "patch", "delete"], false, true])),
     ] {
-        let values =
-            format!("agent.enabled=false,controller.enabled=true,controller.credentialsSecret=a,controller.{values}");
+        let values = format!("agent.enabled=false,{CONTROLLER},controller.{values}");
         let manifest = render(&["--set", &values]);
         let objects = accepted(&manifest);
-        let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
-        let verbs = &of_kind("ClusterRole")["rules"][0]["verbs"];
+        let verbs = &of_kind(&objects, "ClusterRole")["rules"][0]["verbs"];
         assert_eq!(json!([verbs, manifest.contains("nodes/status"), manifest.contains("kube-node-lease")]), expected);
-        let deployment = &of_kind("Deployment")["spec"];
+        let deployment = &of_kind(&objects, "Deployment")["spec"];
         let pod = &deployment["template"]["spec"];
         assert_eq!((&deployment["replicas"], &pod["hostNetwork"]), (&json!(2), &json!(true)));
         assert!(pod["tolerations"].to_string().contains(super::UNINITIALIZED) && !manifest.contains("DaemonSet"));
     }
-}
-
-#[test]
-fn the_alert_rules_pass_their_tests() {
-    run_tool(with_helm("promtool").args(["test", "rules", "alerts.test.yaml"]));
 }

@@ -1,4 +1,4 @@
-{{- if .Values.controller.enabled }}
+{{- if (.Values.controller).enabled }}
 {{- $controller := .Values.controller }}
 {{- $name := print (include "nodemeta.name" .) "-controller" }}
 {{- $verbs := list "list" "watch" }}

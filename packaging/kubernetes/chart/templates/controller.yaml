@@ -1,6 +1,7 @@
-{{- if .Values.controller.enabled }}
+{{- if (.Values.controller).enabled }}
 {{- $controller := .Values.controller }}
-{{- $settings := include "nodemeta.controllerSettings" . | fromYaml }}
+{{- /* These two keep an agent from the cloud's API, and would keep the controller from starting. */}}
+{{- $settings := mergeOverwrite (omit .Values.settings "api" "offline") ($controller.settings | default dict) }}
 {{- range $key := list "root" "listen" "sync-node" "initialize-node" "lifecycle" "lease" "node-name" "kubeconfig" "kube-api-server" }}
   {{- if hasKey $settings $key }}
     {{- fail (printf "the setting %s is the chart's to set; see controller.syncNode, initializeNode, lifecycle and listen" $key) }}
@@ -9,6 +10,9 @@
 {{- $name := print (include "nodemeta.name" .) "-controller" }}
 {{- $address := $controller.listen.address }}
 {{- $port := int $controller.listen.port }}
+{{- if and (include "nodemeta.hasAgent" .) (eq $port (int .Values.listen.port)) }}
+  {{- fail "controller.listen.port is the agent's too, so no node would have room for the controller; change one" }}
+{{- end }}
 {{- $probed := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -29,6 +33,7 @@ spec:
     metadata:
       labels:
         {{- include "nodemeta.controllerSelector" . | nindent 8 }}
+        {{- include "nodemeta.podLabels" . }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -58,7 +63,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: nodemeta
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "nodemeta.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - controller
@@ -74,11 +79,7 @@ spec:
             {{- with .Values.kubeApiServer }}
             - {{ print "--kube-api-server=" . | quote }}
             {{- end }}
-            {{- range $key, $value := $settings }}
-            {{- range ternary $value (list $value) (kindIs "slice" $value) }}
-            - {{ printf "--%s=%v" $key . | quote }}
-            {{- end }}
-            {{- end }}
+            {{- include "nodemeta.flags" $settings }}
           env:
             - name: NODEMETA_NODE_NAME
               valueFrom:
@@ -102,9 +103,15 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: credentials, mountPath: /etc/kubernetes, readOnly: true}
+            {{- with $controller.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: credentials
           secret:
             secretName: {{ required "controller.credentialsSecret must name a Secret with the cloud's config" $controller.credentialsSecret | quote }}
             defaultMode: 0440
+        {{- with $controller.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 {{- end }}

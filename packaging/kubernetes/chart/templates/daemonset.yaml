@@ -1,4 +1,4 @@
-{{- if .Values.agent.enabled }}
+{{- if include "nodemeta.hasAgent" . }}
 {{- range $key := list "root" "listen" "sync-node" "initialize-node" "node-name" "kubeconfig" "kube-api-server" "output-dir" "state-dir" }}
   {{- if hasKey $.Values.settings $key }}
     {{- fail (printf "settings.%s is the chart's to set; see initializeNode, kubeApiServer and listen" $key) }}
@@ -29,11 +29,16 @@ spec:
     matchLabels:
       {{- include "nodemeta.selector" . | nindent 6 }}
   updateStrategy:
+    {{- with .Values.updateStrategy }}
+    {{- toYaml . | nindent 4 }}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 10%}
+    {{- end }}
   template:
     metadata:
       labels:
         {{- include "nodemeta.labels" . | nindent 8 }}
+        {{- include "nodemeta.podLabels" . }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -55,7 +60,7 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: nodemeta
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "nodemeta.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
@@ -71,11 +76,7 @@ spec:
             {{- if .Values.configDrive.hostPath }}
             - --config-drive=/config-drive
             {{- end }}
-            {{- range $key, $value := .Values.settings }}
-            {{- range ternary $value (list $value) (kindIs "slice" $value) }}
-            - {{ printf "--%s=%v" $key . | quote }}
-            {{- end }}
-            {{- end }}
+            {{- include "nodemeta.flags" .Values.settings }}
           env:
             - name: NODEMETA_NODE_NAME
               valueFrom:
@@ -117,6 +118,9 @@ spec:
             {{- if .Values.credentialsSecret }}
             - {name: credentials, mountPath: /host/etc/kubernetes, readOnly: true}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         # Shared with nodemeta.service, so that the lock lets only one of the two write.
         - name: output
@@ -134,5 +138,8 @@ spec:
         {{- with .Values.credentialsSecret }}
         - name: credentials
           secret: {secretName: {{ quote . }}, defaultMode: 0400}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
 {{- end }}

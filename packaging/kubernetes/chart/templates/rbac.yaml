@@ -1,4 +1,4 @@
-{{- if .Values.agent.enabled }}
+{{- if include "nodemeta.hasAgent" . }}
 {{- $name := include "nodemeta.name" . -}}
 apiVersion: v1
 kind: ServiceAccount
