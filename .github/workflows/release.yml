@@ -25,7 +25,7 @@ jobs:
           persist-credentials: false
       - name: Install the tools
         run: |
-          sudo tests/apt-install binutils buildah ca-certificates cpio fish jq lintian rpm zsh
+          sudo tests/apt-install binutils buildah ca-certificates fish jq lintian rpm zsh
           rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install --profile minimal "$rust"
           rustup default "$rust"
@@ -34,6 +34,8 @@ jobs:
         run: test "$GITHUB_REF_NAME" = "v$(cargo pkgid --locked | sed 's/.*[#@]//')"
       - run: cargo test --locked --workspace
       - run: packaging/build
+      - name: Let rpm have a user namespace for its scratch root
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: packaging/test
       - name: List the linked crates
         run: |
