@@ -1,4 +1,5 @@
 """Create the contents of cloud.json through the public APIs, then write env and cloud.conf."""
+import os
 import shlex
 import sys
 import time
@@ -87,7 +88,8 @@ env = dict(OS_AUTH_URL=V3, OS_REGION_NAME=REGION, OS_USERNAME=c.CLOUD['user'], O
            LAB_DIR=c.DIR, LAB_KEYSTONE_URL=c.KEYSTONE, LAB_COMPUTE_URL=COMPUTE, LAB_PROJECT_ID=project,
            LAB_USER_ID=user, LAB_APP_CRED_ID=credential, LAB_APP_CRED_NAME='nodemeta', LAB_APP_CRED_SECRET=SECRET,
            LAB_TRUST_ID=trust, LAB_TRUSTEE_ID=trustee, LAB_TRUSTEE_PASSWORD=PASSWORD,
-           LAB_ADMIN_PASSWORD=c.ADMIN_PASSWORD, LAB_CLOUD_CONF=c.DIR + '/cloud.conf')
+           LAB_ADMIN_PASSWORD=c.ADMIN_PASSWORD, LAB_CLOUD_CONF=c.DIR + '/cloud.conf',
+           LAB_METADATA_CACHE_URL=f'http://127.0.0.1:{c.CACHE_PORT}')
 for n, s in enumerate(c.CLOUD['servers'], 1):
     id = call(token, 'POST', COMPUTE + '/servers', {'server': {
         'name': s['name'], 'flavorRef': s['flavor'], 'imageRef': c.IMAGE, 'availability_zone': s['zone'],
@@ -115,6 +117,9 @@ for n, s in enumerate(c.CLOUD['servers'], 1):
     env |= {f'LAB_SERVER{n}_ID': id, f'LAB_SERVER{n}_NAME': call(token, 'GET', url)['server']['name'],
             f'LAB_SERVER{n}_METADATA_URL': f'http://127.0.0.1:{c.metadata_port(n)}',
             f'LAB_SERVER{n}_ISO': f'{c.DIR}/drives/{id}.iso', f'LAB_SERVER{n}_VFAT': f'{c.DIR}/drives/{id}.vfat'}
+
+if os.environ.get('LAB_METADATA_PROXY'):
+    wait("Neutron's metadata agent", lambda: os.path.exists(c.NEUTRON_SOCKET))
 
 c.write('cloud.conf', f'[Global]\nauth-url = {V3}\nregion = {REGION}\n'
         f'application-credential-id = {credential}\napplication-credential-secret = {SECRET}\n')
