@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import install, network, report
-from .cases import agent, api, controller, fleet, footprint, nova, outages, scale, startup
+from .cases import agent, api, boot, controller, fleet, footprint, nova, outages, proxmox, scale, startup
 from .context import BenchError, Context
 
 
@@ -42,6 +42,7 @@ SUITES = {
             "hang": Case(outages.hang, (install.peers,)),
             "memory": Case(footprint.memory, (install.peers,)),
             "agent": Case(agent.syncing, (install.kubernetes_lab,)),
+            "boot": Case(boot.right_node, (install.kubernetes_lab,)),
             "binary": Case(footprint.binary, (install.peers,)),
             "api-requests": Case(api.requests),
         },
@@ -53,17 +54,23 @@ SUITES = {
             "instance-list": Case(api.instance_list),
         },
     ),
+    "controller": Suite(
+        "Baseline",
+        {
+            "nodes": Case(controller.nodes, (install.kubernetes_lab,)),
+            "proxmox": Case(proxmox.steady_pass, (install.kubernetes_lab,)),
+        },
+    ),
     "scale": Suite(
         "A tenth of the size",
         {
             "churn": Case(scale.churn),
             "large-list": Case(scale.large_list),
             "routes": Case(scale.routes),
-            # Last, since the kernel is busy removing them afterwards.
+            # Last of all suites, since the kernel is busy removing them afterwards.
             "interfaces": Case(scale.interfaces),
         },
     ),
-    "controller": Suite("Baseline", {"nodes": Case(controller.nodes, (install.kubernetes_lab,))}),
 }
 
 

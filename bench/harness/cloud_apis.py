@@ -12,7 +12,7 @@ from .server import NOT_FOUND, UNAUTHORIZED, Handler, Request, json_reply
 
 API_PORT = 8080
 API_URL = f"http://127.0.0.1:{API_PORT}"
-_NOVA_PAGE = 1000
+NOVA_PAGE = 1000
 _TOKEN = "bench-token"
 
 
@@ -39,9 +39,9 @@ def _nova_pages(count: int) -> dict[str, bytes]:
     template = json.loads(_sample("openstack/server1/server-2.47.json"))["server"]
     servers = [template | {"id": str(uuid.UUID(int=n, version=4)), "name": f"worker-{n}"} for n in range(count)]
     pages, marker = {}, ""
-    for start in range(0, count + 1, _NOVA_PAGE):
-        page = servers[start : start + _NOVA_PAGE]
-        last = page[-1]["id"] if len(page) == _NOVA_PAGE else ""
+    for start in range(0, count + 1, NOVA_PAGE):
+        page = servers[start : start + NOVA_PAGE]
+        last = page[-1]["id"] if len(page) == NOVA_PAGE else ""
         links = {"servers_links": [{"rel": "next", "href": f"{API_URL}/v2.1/servers/detail?marker={last}"}]}
         pages[marker] = json_reply({"servers": page} | (links if last else {}))
         marker = last
@@ -105,31 +105,50 @@ def ovirt() -> CloudApi:
     return CloudApi(handler, {"etc/kubernetes/cloud.conf": config})
 
 
-def proxmox(vms: int = 1) -> CloudApi:
-    """One cluster. Its VM 100, `worker-0`, is the guest."""
+def proxmox_cluster(port: int, numbers: range) -> Handler:
+    """A cluster with a token of its own, and a VM `worker-N` for each number."""
     started = time.monotonic()
     entry = {"type": "qemu", "node": "pve1", "status": "running", "template": 0, "maxcpu": 4, "maxmem": 8 << 30}
+    # Every cluster counts its VM ids from 100.
+    vms = dict(enumerate(numbers, 100))
 
     def handler(request: Request) -> bytes:
-        if request.headers.get("authorization") != "PVEAPIToken=bench@pve!bench=bench":
+        if request.headers.get("authorization") != f"PVEAPIToken=bench@pve!bench=secret-{port}":
             return UNAUTHORIZED
         match request.path.removeprefix("/api2/json/").split("/"):
             case ["cluster", "resources"]:
                 running = entry | {"uptime": 9000 + int(time.monotonic() - started)}
-                return json_reply({"data": [running | {"vmid": 100 + n, "name": f"worker-{n}"} for n in range(vms)]})
+                listed = [{"id": f"qemu/{vmid}", "vmid": vmid, "name": f"worker-{n}"} for vmid, n in vms.items()]
+                return json_reply({"data": [running | vm for vm in listed]})
             case ["cluster", "status"]:
                 return json_reply({"data": [{"id": "cluster", "type": "cluster", "name": "bench", "quorate": 1}]})
-            case ["nodes", "pve1", "qemu", vmid, "config"]:
-                return json_reply({"data": {"digest": "0", "smbios1": f"uuid={proxmox_uuid(int(vmid) - 100)}"}})
+            case ["nodes", "pve1", "qemu", vmid, "config"] if int(vmid) in vms:
+                return json_reply({"data": {"digest": "0", "smbios1": f"uuid={proxmox_uuid(vms[int(vmid)])}"}})
         return NOT_FOUND
 
-    cluster = f"url: {API_URL}/api2/json, token_id: bench@pve!bench, token_secret: bench, region: bench"
-    files = {
-        "etc/proxmox/config.yaml": f"clusters:\n- {{{cluster}}}\n",
+    return handler
+
+
+def proxmox_config(ports: list[int]) -> dict[str, str]:
+    clusters = [
+        {
+            "url": f"http://127.0.0.1:{port}/api2/json",
+            "token_id": "bench@pve!bench",
+            "token_secret": f"secret-{port}",
+            "region": f"cluster-{port}",
+        }
+        for port in ports
+    ]
+    return {"etc/proxmox/config.yaml": "clusters:\n" + "".join(f"- {json.dumps(each)}\n" for each in clusters)}
+
+
+def proxmox(vms: int) -> CloudApi:
+    """One cluster. Its first VM is the guest."""
+    dmi = {
         "sys/class/dmi/id/bios_vendor": "Proxmox distribution of EDK II",
         "sys/class/dmi/id/product_uuid": proxmox_uuid(0),
     }
-    return CloudApi(handler, files)
+    return CloudApi(proxmox_cluster(API_PORT, range(vms)), proxmox_config([API_PORT]) | dmi)
 
 
 def proxmox_uuid(number: int) -> str:

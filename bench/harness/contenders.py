@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .context import CACHE, Context, write_files
 from .guests import TYPE_LABEL, ZONE_LABEL, NovaGuest
-from .network import METADATA_ADDRESS
+from .network import GUEST_ADDRESS, METADATA_ADDRESS
 
 AFTERBURN = CACHE / "afterburn/bin/afterburn"
 CLOUD_INIT = CACHE / "cloud-init"
@@ -24,6 +24,8 @@ class Contender:
     command: list[str]
     answer: list[str]  # each must be in its output
     environment: dict[str, str] = field(default_factory=dict)
+    # An agent is timed until it reports ready. Its answer is then in kubelet.env under this root.
+    agent_root: Path | None = None
 
 
 def _pairs(labels: dict[str, str]) -> list[str]:
@@ -36,6 +38,17 @@ def nodemeta_labels(context: Context, root: Path, labels: dict[str, str], *flags
 
 def nodemeta_on_nova(context: Context, guest: NovaGuest) -> Contender:
     return nodemeta_labels(context, guest.root(context.scratch / "root"), guest.labels)
+
+
+def nodemeta_show(context: Context, guest: NovaGuest) -> Contender:
+    command = [str(context.nodemeta), "show", "--root", str(guest.root(context.scratch / "root"))]
+    return Contender("`nodemeta show`", command, [guest.uuid, guest.zone, guest.flavor, GUEST_ADDRESS])
+
+
+def nodemeta_until_ready(context: Context, guest: NovaGuest) -> Contender:
+    root = guest.root(context.scratch / "agent-root")
+    answer = [*_pairs(guest.labels), f"--node-ip={GUEST_ADDRESS}", f"--provider-id=openstack:///{guest.uuid}"]
+    return Contender("`nodemeta run`", [str(context.nodemeta), "run", "--root", str(root)], answer, agent_root=root)
 
 
 def afterburn(guest: NovaGuest) -> Contender:

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from .contenders import AFTERBURN, CLOUD_INIT
 from .context import CACHE, LABS, REPOSITORY
+from .network import METADATA_ADDRESS
 
 AFTERBURN_VERSION = "5.11.0"
 OPENSTACK_LAB = Path(os.environ.get("LAB_HOME", "/var/tmp/nodemeta-openstack-lab"))
+WITH_NEUTRON = {"LAB_METADATA_PROXY": f"{METADATA_ADDRESS}:80"}
 
 _APT = ["apt-get", "-q", "-o", "DPkg::Lock::Timeout=900"]
 _CLOUD_INIT_LIBRARIES = [
@@ -65,8 +67,8 @@ def cloud_init() -> None:
 
 
 def openstack_lab() -> None:
-    _debian("nftables")
-    _run("env", f"LAB_HOME={OPENSTACK_LAB}", LABS / "openstack/install")
+    settings = WITH_NEUTRON | {"LAB_HOME": str(OPENSTACK_LAB)}
+    _run("env", *(f"{name}={value}" for name, value in settings.items()), LABS / "openstack/install")
     (OPENSTACK_LAB / "pycache").mkdir(exist_ok=True)
 
 

@@ -19,8 +19,8 @@ from ..server import Server
 REFRESHES = 5
 
 
-def _requests_a_refresh(context: Context, root: Path, api: CloudApi, zone: str) -> int:
-    """The most that any refresh asks, logins aside. Refreshes are a second apart, so each is seen alone."""
+def _requests_a_refresh(context: Context, root: Path, api: CloudApi, zone: str) -> list[int]:
+    """What each refresh asks, logins aside. Refreshes are a second apart, so each is seen alone."""
     write_files(root, api.files)
     with Server(api.handler, API_PORT, address="127.0.0.1").start() as server, agent_group() as agents:
         agents.append(agent := Agent(context, root, ["--refresh=1s"], metrics_port=9100))
@@ -36,10 +36,10 @@ def _requests_a_refresh(context: Context, root: Path, api: CloudApi, zone: str) 
     if identity.get("zone") != zone:
         raise BenchError(f"expected the zone {zone} in {identity}")
     ends = list(marks.values())
-    return max(sum(not is_login(request) for request in server.requests[a:b]) for a, b in pairwise(ends))
+    return [sum(not is_login(request) for request in server.requests[a:b]) for a, b in pairwise(ends)]
 
 
-def _with_metadata_service(context: Context) -> dict[str, int]:
+def _with_metadata_service(context: Context) -> dict[str, list[int]]:
     with on_openstack():
         root = NovaGuest().root(context.scratch / "openstack-served")
         openstack = _requests_a_refresh(context, root, cloud_apis.openstack(), "zone-a")
@@ -49,7 +49,7 @@ def _with_metadata_service(context: Context) -> dict[str, int]:
     return {"OpenStack": openstack, "CloudStack": cloudstack}
 
 
-def _without_metadata_service(context: Context) -> dict[str, int]:
+def _without_metadata_service(context: Context) -> dict[str, list[int]]:
     ovirt_root = shutil.copytree(SAMPLES / "ovirt/roots/ovirt-4.5", context.scratch / "ovirt")
     clouds = [
         ("OpenStack", OPENSTACK_MAC, NovaGuest().root(context.scratch / "openstack"), cloud_apis.openstack(), "zone-a"),
@@ -73,16 +73,18 @@ def _without_metadata_service(context: Context) -> dict[str, int]:
     return counts
 
 
-def _row(when: str, counts: dict[str, int], limits: dict[str, int]) -> Row:
-    def listed(numbers: dict[str, int]) -> str:
-        return ", ".join(f"{name} {number}" for name, number in numbers.items())
+def _most(counts: list[int]) -> str:
+    first, later = counts[0], max(counts[1:])
+    return f"{first} in the first refresh and then {later}" if first > later else str(later)
 
+
+def _row(when: str, counts: dict[str, list[int]], limits: dict[str, int]) -> Row:
     return Row(
         f"Cloud API requests per node and refresh, {when}",
         "read in the controllers' source, not run: OpenStack 3, CloudStack 8",
-        listed(counts),
-        f"{listed(limits)}, logins aside",
-        all(count <= limits[name] for name, count in counts.items()),
+        ", ".join(f"{name} {_most(each)}" for name, each in counts.items()),
+        ", ".join([*(f"{name} {limit}" for name, limit in limits.items()), "logins aside"]),
+        all(max(each) <= limits[name] for name, each in counts.items()),
     )
 
 

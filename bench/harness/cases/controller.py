@@ -1,6 +1,7 @@
 """`audit` and `controller` on the real API server, with Nodes of real size."""
 
 import json
+import statistics
 import subprocess
 import time
 import uuid
@@ -24,6 +25,7 @@ SMALL, LARGE = 500, 5000
 IMAGES = 50
 PERIOD = 15
 USER = "bench"
+COSTS = ["`audit` of", "CPU time of the controller's start and first pass over"]
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 _SERVER = json.loads((SAMPLES / "openstack/server1/server-2.47.json").read_text())["server"]
 
@@ -93,8 +95,8 @@ class Site:
         command = [str(self.context.nodemeta), "audit", f"--root={self.root}", *self.flags]
         return Contender("audit", command, [f"0 findings in {self.size} Nodes, {self.size} running"])
 
-    def controller(self, port: int, refresh: int) -> Agent:
-        flags = [*self.flags, "--initialize-node", "--lifecycle=delete", f"--refresh={refresh}s"]
+    def controller(self, port: int, *more: str) -> Agent:
+        flags = [*self.flags, "--initialize-node", "--lifecycle=delete", f"--refresh={PERIOD}s", *more]
         return Agent(self.context, self.root, flags, port, command="controller")
 
     def join(self, number: int) -> float:
@@ -115,6 +117,27 @@ def _wait_for(controller: Agent, metric: str, at_least: int) -> None:
     wait_until(lambda: controller.metric(f"nodemeta_controller_{metric}") >= at_least, metric, limit=300, every=0.5)
 
 
+def _first_pass_cpu_seconds(site: Site) -> float:
+    """From a controller's start until it has compared every Node and has nothing left to do."""
+    with agent_group() as running:
+        running.append(controller := site.controller(19744, "--lease=none"))
+        _wait_for(controller, 'nodes{instance="running"}', site.size)
+
+        def is_idle() -> bool:
+            before = controller.cpu_seconds()
+            time.sleep(0.2)
+            return controller.cpu_seconds() - before < 0.002
+
+        wait_until(is_idle, "the end of the first pass", limit=120, every=0)
+        return controller.cpu_seconds()
+
+
+def _costs(site: Site, rounds: int) -> tuple[float, float]:
+    """The time of `audit`, and the CPU time of a controller's first pass."""
+    [audit] = median_seconds([site.audit()], rounds)
+    return audit, statistics.median(_first_pass_cpu_seconds(site) for _ in range(rounds))
+
+
 def _pass_row(site: Site, controller: Agent) -> Row:
     mark = site.cluster.mark()
     _wait_for(controller, "listings_total", 1)
@@ -125,22 +148,28 @@ def _pass_row(site: Site, controller: Agent) -> Row:
     if controller.metric('nodemeta_controller_nodes{instance="running"}') != site.size:
         raise BenchError("the controller does not see every instance running")
     writes = sum(call.writes and call.resource in ("nodes", "events") for call in site.cluster.calls_since(mark))
-    figure = f"{pages} pages, {others} other cloud requests, {writes} writes"
-    return Row(f"A pass over {site.size:,} healthy Nodes", "", figure, "only pages; no write", others + writes == 0)
+    listing = site.size // cloud_apis.NOVA_PAGE + 1
+    return Row(
+        f"A pass over {site.size:,} healthy Nodes",
+        f"the listing has {listing} pages",
+        f"{pages} pages, {others} other cloud requests, {writes} writes",
+        "those pages and no other request; no write",
+        (pages, others, writes) == (listing, 0, 0),
+    )
 
 
 def _controller_rows(site: Site) -> list[Row]:
     with agent_group() as running:
-        running.append(leader := site.controller(19744, PERIOD))
+        running.append(leader := site.controller(19744))
         rows = [_pass_row(site, leader)]
         first, seconds = len(site.requests), site.join(1)
         asked = sum(not request.path.endswith("/detail") for request in site.requests[first:])
         figure, met = f"{duration(seconds)}, {asked} cloud request", seconds <= 1 and asked == 1
         rows.append(Row("A new Node is initialised", "", figure, "within 1 s, with 1 request", met))
-        memory = leader.memory_mib("VmHWM")
-        rows.append(Row("Peak memory of the controller", "", f"{memory:.1f} MiB", "64 MiB", memory <= 64))
+        case, memory = f"Peak memory of the controller at {site.size:,} Nodes", leader.memory_mib("VmHWM")
+        rows.append(Row(case, "", f"{memory:.1f} MiB", "64 MiB", memory <= 64))
 
-        running.append(standby := site.controller(19745, PERIOD))
+        running.append(standby := site.controller(19745))
         _wait_for(standby, "ready", 1)
         leader.process.kill()
         seconds = site.join(2)
@@ -148,22 +177,25 @@ def _controller_rows(site: Site) -> list[Row]:
 
 
 def nodes(context: Context) -> list[Row]:
-    small, large, rounds = context.scaled(SMALL), context.scaled(LARGE), 1 if context.quick else 5
+    small, large, rounds = context.scaled(SMALL), context.scaled(LARGE), 1 if context.quick else 3
     with guest_network(), running_cluster(context.scratch / "lab") as cluster:
         site = Site(context, cluster, context.scratch / "root", [])
         with site.grown_to(small):
-            [few] = median_seconds([site.audit()], rounds)
+            small_costs = _costs(site, rounds)
         with site.grown_to(large):
-            [many], memory = median_seconds([site.audit()], rounds), peak_mib(site.audit(), rounds)
+            large_costs, memory = _costs(site, rounds), peak_mib(site.audit(), rounds)
             rows = _controller_rows(site)
     return [
         *rows,
         Row(f"Peak memory of `audit` at {large:,} Nodes", "", f"{memory:.1f} MiB", "100 MiB", memory <= 100),
-        Row(
-            f"`audit` of {large:,} Nodes",
-            f"{small:,} Nodes: {duration(few)}",
-            f"{duration(many)} ({many / few:.1f}×)",
-            "at most 12×",
-            many <= 12 * few,
+        *(
+            Row(
+                f"{what} {large:,} Nodes",
+                f"{small:,} Nodes: {duration(few)}",
+                f"{duration(many)} ({many / few:.1f}×)",
+                "at most 12×",
+                many <= 12 * few,
+            )
+            for what, few, many in zip(COSTS, small_costs, large_costs, strict=True)
         ),
     ]

@@ -1,47 +1,68 @@
-"""The same contenders against the real Nova of tests/lab/openstack."""
+"""The same contenders against real Nova and Neutron, in each state of Nova's cache."""
 
-import os
-import shlex
-import subprocess
-from urllib.parse import urlsplit
+from dataclasses import dataclass
 
-from ..context import LABS, Context
-from ..guests import NovaGuest
-from ..install import OPENSTACK_LAB
-from ..measure import median_seconds
-from ..network import METADATA_ADDRESS, guest_network
+from .. import contenders
+from ..context import Context
+from ..measure import median_seconds, run
+from ..network import METADATA_ADDRESS
+from ..openstack import Nova, on_real_nova
 from ..report import Row, duration
-from .startup import listed, nova_field, nova_paths
+from .startup import nova_field
+
+ROUNDS = 21
 
 
-def _variables(env_file: str) -> dict[str, str]:
-    return {name: value for name, _, value in (word.partition("=") for word in shlex.split(env_file))}
+@dataclass(frozen=True)
+class Cache:
+    name: str
+    seconds: int
+    is_filled: bool = False
 
 
-def _redirect_metadata_address(url: str) -> None:
-    """Does the work of Neutron's proxy in the kernel, at no cost to any contender."""
-    rules = f"""table ip bench {{ chain output {{
-        type nat hook output priority 0
-        ip daddr {METADATA_ADDRESS} tcp dport 80 redirect to :{urlsplit(url).port}
-    }}; }}"""
-    subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
+# 15 s is Nova's default.
+CACHES = [Cache("no cache", 0), Cache("cache empty", 15), Cache("cache filled", 15, is_filled=True)]
+
+
+def _rows(context: Context, nova: Nova, cache: Cache, paths: list[str]) -> list[Row]:
+    guest = nova.guest
+    fill = contenders.bare_curl(METADATA_ADDRESS, ["/latest/meta-data/instance-type"], [guest.flavor])
+
+    def prepare() -> None:
+        """Every run meets the same cache, whoever ran before it."""
+        nova.wait_until_idle()
+        nova.reset_cache(cache.seconds)
+        if cache.is_filled:
+            run(fill)
+
+    labels, _, *peers = nova_field(context, guest, paths)
+    field = [labels, contenders.nodemeta_until_ready(context, guest), *peers]
+    ours, ready, afterburn, script, curl = median_seconds(field, context.scaled(ROUNDS), prepare)
+    prepare()
+    before = len(nova.paths_asked())
+    run(labels)
+    requests = len(nova.paths_asked()) - before
+    return [
+        Row(
+            f"Real Nova and Neutron, {cache.name}: `labels`",
+            f"Afterburn without roots {duration(afterburn)} ({afterburn / ours:.1f}×); "
+            f"script {duration(script)} ({script / ours:.2f}×); bare curl {duration(curl)}",
+            f"{duration(ours)} ({ours / curl:.2f} of bare curl's), {requests} requests",
+            "at most 2 requests; 1.3× the script; at most 1.15 of bare curl's time",
+            0 < requests <= 2 and script >= 1.3 * ours and ours <= 1.15 * curl,
+        ),
+        Row(
+            f"Real Nova and Neutron, {cache.name}: `run` until ready",
+            f"script {duration(script)} ({script / ready:.2f}×)",
+            duration(ready),
+            "no slower than the script",
+            ready <= script,
+        ),
+    ]
 
 
 def real_nova(context: Context) -> list[Row]:
-    paths = nova_paths(context)
-    # Only the packages are shared with the tests, so that a lab of theirs is not stopped.
-    home = context.scratch / "lab"
-    home.mkdir()
-    for name in ("packages", "pycache"):
-        (home / name).symlink_to(OPENSTACK_LAB / name)
-    environment = os.environ | {"LAB_HOME": str(home)}
-    with guest_network():
-        lab = _variables(subprocess.check_output([LABS / "openstack/up"], env=environment, text=True))
-        try:
-            _redirect_metadata_address(lab["LAB_SERVER1_METADATA_URL"])
-            field = nova_field(context, NovaGuest(uuid=lab["LAB_SERVER1_ID"]), paths)
-            ours, *theirs = median_seconds(field, context.scaled(11))
-        finally:
-            subprocess.run([LABS / "openstack/down"], env=environment, check=True)
-    figures = listed(field[1:], [duration(seconds) for seconds in theirs])
-    return [Row("Real Nova, one process and no cache", figures, duration(ours))]
+    with on_real_nova(context.scratch / "lab") as nova:
+        run(contenders.nodemeta_on_nova(context, nova.guest))
+        paths = nova.paths_asked()
+        return [row for cache in CACHES for row in _rows(context, nova, cache, paths)]

@@ -20,10 +20,10 @@ def _paths_asked(nodemeta: Contender, server: Server) -> list[str]:
     return [request.target for request in server.requests[before:]]
 
 
-def nova_paths(context: Context) -> list[str]:
-    """What nodemeta asks of Nova's metadata service, for bare curl to ask the same."""
+def _nova_paths(nodemeta: Contender) -> list[str]:
+    """What it asks of Nova's metadata service, for bare curl to ask the same."""
     with on_openstack(after(ROUND_TRIP)) as server:
-        return _paths_asked(contenders.nodemeta_on_nova(context, NovaGuest()), server)
+        return _paths_asked(nodemeta, server)
 
 
 def nova_field(context: Context, guest: NovaGuest, paths: list[str]) -> list[Contender]:
@@ -41,35 +41,43 @@ def listed(field: list[Contender], figures: list[str]) -> str:
 
 
 def no_delay(context: Context) -> list[Row]:
-    field = nova_field(context, NovaGuest(), nova_paths(context))
+    guest = NovaGuest()
+    field = nova_field(context, guest, _nova_paths(contenders.nodemeta_on_nova(context, guest)))
     with on_openstack() as server:
-        ours, *theirs = median_seconds(field, context.scaled(100))
+        show, ours, *theirs = median_seconds([contenders.nodemeta_show(context, guest), *field], context.scaled(100))
         mock = server.cpu_seconds() / len(server.requests)
     afterburn, without_roots, script, curl = (seconds / ours for seconds in theirs)
     return [
         Row(
             f"Metadata service, no delay (the mock takes {mock * 1000:.2f} ms a request)",
             listed(field[1:], [f"{duration(seconds)} ({seconds / ours:.1f}×)" for seconds in theirs]),
-            duration(ours),
-            "10× Afterburn; 2× the others",
-            afterburn >= 10 and min(without_roots, script, curl) >= 2,
+            f"{duration(ours)}; `show` {duration(show)}",
+            "10× Afterburn; 2.5× without roots; 2× the others",
+            afterburn >= 10 and without_roots >= 2.5 and min(script, curl) >= 2,
         )
     ]
 
 
 def round_trips(context: Context) -> list[Row]:
-    paths = nova_paths(context)
-    field = nova_field(context, NovaGuest(), paths)
+    guest = NovaGuest()
+    show = contenders.nodemeta_show(context, guest)
+    paths, all_paths = _nova_paths(contenders.nodemeta_on_nova(context, guest)), _nova_paths(show)
+    field = nova_field(context, guest, paths)
     with on_openstack(after(ROUND_TRIP)):
-        ours, *theirs = (seconds / ROUND_TRIP for seconds in median_seconds(field, context.scaled(9)))
-    return [
-        Row(
-            "100 ms a reply, OpenStack",
-            listed(field[1:], [f"{trips:.2f}" for trips in theirs]),
-            f"{ours:.2f} round trips, {len(paths)} requests",
-            "at most 1.1 round trips and 5 requests",
-            ours <= 1.1 and len(paths) <= 5,
+        shown, ours, *theirs = (seconds / ROUND_TRIP for seconds in median_seconds([show, *field], context.scaled(9)))
+
+    def row(command: str, beside: str, trips: float, requests: int, limit: int) -> Row:
+        return Row(
+            f"100 ms a reply, OpenStack: `{command}`",
+            beside,
+            f"{trips:.2f} round trips, {requests} requests",
+            f"at most 1.1 round trips and {limit} requests",
+            trips <= 1.1 and requests <= limit,
         )
+
+    return [
+        row("labels", listed(field[1:], [f"{trips:.2f}" for trips in theirs]), ours, len(paths), 2),
+        row("show", "", shown, len(all_paths), 5),
     ]
 
 
