@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::kube::{Client, Node};
 use crate::model::Failure;
 use crate::model::text::join;
+use crate::output::progress::Counter;
 use crate::output::style::{Style, Tone};
 use crate::output::table::Table;
 
@@ -40,12 +41,15 @@ pub async fn run(mut context: Context) -> Result<Report, Error> {
     let settings = &context.settings;
     let nodes = list_nodes(&client, settings.cluster.node_selector.clone()).await?;
     let failed = |failure: &Failure| Error::Failed(format!("cannot ask {}: {failure}", inventory.cloud().name));
-    let ids = Listing::ids(inventory.cloud(), nodes.iter());
-    let listing = Listing::fetch(&inventory, &ids).await.map_err(|failure| failed(&failure))?;
+    let ids = Listing::ids(&inventory, nodes.iter());
+    let read = Counter::new("instances read");
+    let listing =
+        Listing::fetch(&inventory, &ids, move || read.increment()).await.map_err(|failure| failed(&failure))?;
 
-    let mut lookups = Vec::with_capacity(nodes.len());
+    let (mut lookups, checked) = (Vec::with_capacity(nodes.len()), Counter::new("Nodes checked"));
     for node in &nodes {
-        let lookup = match listing.find(node) {
+        checked.increment();
+        let lookup = match listing.find(&inventory, node) {
             Some(lookup) => lookup,
             None => look_up(&inventory, node, settings.timeout).await,
         };
@@ -74,10 +78,11 @@ pub async fn run(mut context: Context) -> Result<Report, Error> {
 
 async fn list_nodes(client: &Client, label_selector: Option<String>) -> Result<Vec<Node>, Error> {
     let (mut nodes, mut params) = (Vec::new(), ListParams { label_selector, ..ListParams::default() }.limit(PAGE_SIZE));
+    let read = Counter::new("Nodes read");
     loop {
         let page = client.nodes().list(&params).await;
         let page = page.map_err(|error| Error::Failed(format!("cannot list the Nodes: {}", client.explain(error))))?;
-        nodes.extend(page.items.into_iter().map(Node::from));
+        nodes.extend(page.items.into_iter().map(Node::from).inspect(|_| read.increment()));
         let next = page.metadata.continue_.filter(|token| !token.is_empty());
         if next.is_none() {
             return Ok(nodes);

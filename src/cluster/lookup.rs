@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::cloud::{Cloud, Power, Presence};
+use crate::cloud::{Power, Presence};
 use crate::inventory::Inventory;
 use crate::kube::{Desired, Node};
 use crate::model::{Facts, Failure, InstanceState, parse_uuid, swap_byte_order};
@@ -29,6 +29,8 @@ pub struct Instance {
     /// Of any kind.
     pub ips: Vec<IpAddr>,
     pub external_ips_are_known: bool,
+    /// The form of its provider ID that does not hold its id, if the cloud has one.
+    pub other_provider_id: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -62,11 +64,14 @@ struct Ids {
 }
 
 impl Ids {
-    fn of(node: &Node, cloud: &Cloud) -> Self {
-        let by_provider_id = (cloud.parse_provider_id)(&node.provider_id);
+    fn of(node: &Node, inventory: &Inventory) -> Self {
+        let cloud = inventory.cloud();
         let uuids = parse_uuid(&node.system_uuid).into_iter().flat_map(|uuid| [uuid.clone(), swap_byte_order(&uuid)]);
         let mut by_machine: Vec<String> = uuids.filter_map(|uuid| (cloud.parse_id)(&uuid)).collect();
         by_machine.dedup();
+        // A VM's number is reused, so a provider ID that holds only that says no more than which cloud it is.
+        let by_number = by_machine.first().filter(|_| inventory.is_other_provider_id(&node.provider_id));
+        let by_provider_id = (cloud.parse_provider_id)(&node.provider_id).or_else(|| by_number.cloned());
         if by_provider_id.as_ref().is_some_and(|id| by_machine.contains(id)) {
             by_machine.clear();
         }
@@ -76,28 +81,27 @@ impl Ids {
 
 /// The instances of some Nodes, as one listing had them.
 pub struct Listing {
-    cloud: &'static Cloud,
     instances: BTreeMap<String, Rc<Instance>>,
 }
 
 impl Listing {
-    pub fn ids<'a>(cloud: &Cloud, nodes: impl Iterator<Item = &'a Node>) -> BTreeSet<String> {
+    pub fn ids<'a>(inventory: &Inventory, nodes: impl Iterator<Item = &'a Node>) -> BTreeSet<String> {
         nodes
-            .map(|node| Ids::of(node, cloud))
+            .map(|node| Ids::of(node, inventory))
             .flat_map(|ids| ids.by_machine.into_iter().chain(ids.by_provider_id))
             .collect()
     }
 
-    pub async fn fetch(inventory: &Inventory, ids: &BTreeSet<String>) -> Result<Self, Failure> {
-        let listed = inventory.listed(ids).await?.into_iter();
+    pub async fn fetch(inventory: &Inventory, ids: &BTreeSet<String>, on_read: impl Fn()) -> Result<Self, Failure> {
+        let listed = inventory.listed(ids, on_read).await?.into_iter();
         let instances = listed.filter_map(|facts| instance(inventory, Power::of(&facts), facts));
         let instances = instances.map(|instance| (instance.desired.instance_id.clone(), instance)).collect();
-        Ok(Self { cloud: inventory.cloud(), instances })
+        Ok(Self { instances })
     }
 
     /// `None` if the Node's instance is not listed, which proves nothing.
-    pub fn find(&self, node: &Node) -> Option<Lookup> {
-        let Ids { by_provider_id, by_machine } = Ids::of(node, self.cloud);
+    pub fn find(&self, inventory: &Inventory, node: &Node) -> Option<Lookup> {
+        let Ids { by_provider_id, by_machine } = Ids::of(node, inventory);
         let machine = by_machine.into_iter().find(|id| self.instances.contains_key(id));
         let (is_named, (id, other_machine)) =
             (by_provider_id.is_some(), by_provider_id.map_or((machine.clone(), None), |id| (Some(id), machine)));
@@ -108,7 +112,7 @@ impl Listing {
 
 /// Asks the cloud about this Node alone. Each question may take up to `limit`.
 pub async fn look_up(inventory: &Inventory, node: &Node, limit: Duration) -> Lookup {
-    let Ids { by_provider_id, by_machine } = Ids::of(node, inventory.cloud());
+    let Ids { by_provider_id, by_machine } = Ids::of(node, inventory);
     let machine = async {
         for id in by_machine {
             match ask(inventory, &id, None, limit).await {
@@ -148,11 +152,12 @@ async fn ask(inventory: &Inventory, id: &str, provider_id: Option<&str>, limit: 
 fn instance(inventory: &Inventory, power: Power, facts: Facts) -> Option<Rc<Instance>> {
     let ips = [facts.fixed_ips.items(), facts.external_ips.items()].concat();
     let external_ips_are_known = !facts.external_ips.is_unknown();
+    let other_provider_id = facts.other_provider_id.value().cloned();
     let identity = inventory.identity(facts);
     let state =
         if power == Power::NotOff { identity.state.unwrap_or(InstanceState::Other) } else { InstanceState::Stopped };
     let mut desired = Desired::of(&identity, inventory.cloud(), inventory.conventions(), inventory.settings())?;
     // An instance that is being built, or whose cell is down, may get its zone yet.
     desired.zone_pending = identity.zone.is_none() && state != InstanceState::Running;
-    Some(Rc::new(Instance { state, power, desired, ips, external_ips_are_known }))
+    Some(Rc::new(Instance { state, power, desired, ips, external_ips_are_known, other_provider_id }))
 }

@@ -28,6 +28,11 @@ impl Inventory {
         self.api.view()
     }
 
+    /// See [`Api::is_other_provider_id`](crate::cloud::Api::is_other_provider_id).
+    pub fn is_other_provider_id(&self, text: &str) -> bool {
+        self.api.is_other_provider_id(text)
+    }
+
     /// `provider_id` is where the id came from, if it came from one: it may name another region.
     pub async fn presence(&self, id: &str, provider_id: Option<&str>, limit: Duration) -> Result<Presence, Failure> {
         let query = Query::until(self.api.as_ref(), Instant::now() + limit, &self.context.net);
@@ -38,9 +43,10 @@ impl Inventory {
     }
 
     /// Those of `ids` that one listing holds. That another is not among them proves nothing.
-    pub async fn listed(&self, ids: &BTreeSet<String>) -> Result<Vec<Facts>, Failure> {
+    pub async fn listed(&self, ids: &BTreeSet<String>, on_read: impl Fn()) -> Result<Vec<Facts>, Failure> {
         let wanted_tags = self.settings().node.wanted_tags();
         let keep = |facts: &mut Facts| {
+            on_read();
             facts.keep_tags(&wanted_tags);
             facts.instance_id.as_ref().is_some_and(|id| ids.contains(id))
         };

@@ -88,8 +88,8 @@ impl Controller {
         let (refresh, mut failures) = (self.context.settings.refresh, 0);
         loop {
             let (inventory, asked) = (self.inventory(), Instant::now());
-            let ids = Listing::ids(inventory.cloud(), self.nodes.all.borrow().values().map(Rc::as_ref));
-            let listing = Listing::fetch(&inventory, &ids).await;
+            let ids = Listing::ids(&inventory, self.nodes.all.borrow().values().map(Rc::as_ref));
+            let listing = Listing::fetch(&inventory, &ids, || ()).await;
             drop(ids);
             let failure = listing.as_ref().err().cloned();
             self.set_problem(Part::Cloud, failure.as_ref().map(|why| format!("cannot list the instances: {why}")));
@@ -126,7 +126,7 @@ impl Controller {
                 continue;
             }
             let before = tracked.lookup().map(|lookup| state(&lookup.answer));
-            let Some(found) = listing.find(node) else {
+            let Some(found) = listing.find(&self.inventory(), node) else {
                 if !tracked.lookup().is_some_and(|lookup| matches!(lookup.answer, Answer::Foreign)) {
                     tracked.next_lookup = Some(now);
                 }

@@ -26,6 +26,7 @@ fn present(power: Power) -> Answer {
         state,
         power,
         desired: wanting(&[]),
+        other_provider_id: None,
         ips: Vec::new(),
         external_ips_are_known: true,
     }))

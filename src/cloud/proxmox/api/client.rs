@@ -26,6 +26,7 @@ pub struct Client {
     pub region: String,
     http: ApiClient,
     base: Url,
+    token_id: String,
     authorization: SecretString,
     /// As in "region cluster-1 in /etc/proxmox/config.yaml".
     entry: String,
@@ -55,7 +56,7 @@ impl Client {
         let http = ApiClient::new(context.net.clone(), tls, REQUEST_TIMEOUT, format!("url for {entry}"), &credentials);
         http.conceal(token_secret.expose_secret());
         let authorization = format!("PVEAPIToken={token_id}={}", token_secret.expose_secret()).into();
-        Self { region, http, base: url, authorization, entry, may_read_quorum: AtomicBool::new(true) }
+        Self { region, http, base: url, token_id, authorization, entry, may_read_quorum: AtomicBool::new(true) }
     }
 
     /// The VMs that the token may see. The server leaves the others out without a word.
@@ -78,6 +79,17 @@ impl Client {
     /// The list's status is up to ten seconds old. This one is not.
     pub async fn live_status(&self, vm: &Resource) -> Result<Status, Failure> {
         self.ask_host(vm, &["status", "current"], None).await.map(|current: Current| current.status)
+    }
+
+    /// Fails if the token may not see this VM id. The server checks that before it looks for the VM.
+    pub async fn check_rights(&self, vm: &Resource) -> Result<(), Failure> {
+        let reply = self.get(&["nodes", vm.host(), "qemu", &vm.vmid.to_string(), "config"], None).await?;
+        if reply.status.is_client_error() { self.data(&reply) } else { Ok(()) }
+    }
+
+    /// Whom we ask, and as who.
+    pub fn account(&self) -> String {
+        format!("{} {}", self.base, self.token_id)
     }
 
     /// A host that is cut off from the others lists VMs where they were. A token that may not ask passes.

@@ -1,6 +1,6 @@
 //! One cluster's VMs. Its list has no UUIDs, so each VM's config is read once and remembered.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Mutex;
 
 use futures_util::stream::{self, StreamExt};
@@ -15,11 +15,14 @@ use crate::model::{Facts, Failure};
 const READS_AT_ONCE: usize = 3;
 /// In seconds. The list's figures are up to ten seconds old.
 const UPTIME_TOLERANCE: u64 = 30;
+const MOST_VANISHED: usize = 1000;
 
 pub struct Cluster {
     pub client: Client,
     /// By VM id.
     configs: Mutex<BTreeMap<u32, Remembered>>,
+    /// Those that have left the list, latest first.
+    vanished: Mutex<VecDeque<Remembered>>,
 }
 
 struct Remembered {
@@ -73,7 +76,24 @@ impl Listing<'_> {
 
 impl Cluster {
     pub fn new(client: Client) -> Self {
-        Self { client, configs: Mutex::default() }
+        Self { client, configs: Mutex::default(), vanished: Mutex::default() }
+    }
+
+    /// Fails if the VM has left the list because the token has lost its right to it.
+    pub async fn check_not_hidden(&self, id: &str) -> Result<(), Failure> {
+        let is_it = |known: &&Remembered| known.config.uuid.as_deref() == Some(id);
+        let Some(entry) = lock(&self.vanished).iter().find(is_it).map(|known| known.entry.clone()) else {
+            return Ok(());
+        };
+        self.client.check_rights(&entry).await
+    }
+
+    fn keep_only(&self, listed: &BTreeSet<u32>) {
+        let mut vanished = lock(&self.vanished);
+        lock(&self.configs)
+            .extract_if(.., |vmid, _| !listed.contains(vmid))
+            .for_each(|(_, known)| vanished.push_front(known));
+        vanished.truncate(MOST_VANISHED);
     }
 
     /// The VMs among `entries` that are `wanted`.
@@ -89,8 +109,7 @@ impl Cluster {
                 return Listing { vms: Vec::new(), failure: Some(failure.clone()), unreadable };
             }
         };
-        let listed: BTreeSet<u32> = entries.iter().map(|entry| entry.vmid).collect();
-        lock(&self.configs).retain(|vmid, _| listed.contains(vmid));
+        self.keep_only(&entries.iter().map(|entry| entry.vmid).collect());
 
         let host_failures = Mutex::default();
         let reads: Vec<_> =

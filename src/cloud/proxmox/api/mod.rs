@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join, join_all, try_join_all};
 
 use super::config;
-use crate::cloud::{Api, CloudContext, Page};
+use crate::cloud::{Api, CloudContext, Page, Presence};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::text::{self, excerpt};
@@ -139,6 +139,19 @@ impl Api for Clusters {
             None => self.find_self(id).await.map(Some),
             found => Ok(found),
         }
+    }
+
+    /// A VM counts as stopped only once its host has confirmed that, and with no lock.
+    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
+        let found = self.find(id).await?;
+        if found.is_none() {
+            try_join_all(self.clusters.iter().map(|cluster| cluster.check_not_hidden(id))).await?;
+        }
+        Ok(Presence::of(found, true))
+    }
+
+    fn view(&self) -> Option<String> {
+        Some(text::join(self.clusters.iter().map(|cluster| cluster.client.account()), " "))
     }
 
     /// There is only one page. A `name` may also be a provider ID with a VM id.

@@ -147,3 +147,14 @@ fn each_cloud_tells_stopped_deleted_and_restorable_apart() {
     assert_eq!(state(&scene, &api, |cloud| cloud.vms[0]["status"] = json!("down")), "stopped");
     assert_eq!(state(&scene, &api, |cloud| cloud.vms.clear()), "unseen");
 }
+
+#[test]
+fn a_terminal_shows_a_count_while_a_long_list_is_read() {
+    let (scene, api) = Scene::on::<CloudStack>("audit-long");
+    (1..250).for_each(|number| api.cloud().add(&CloudStack::other_id(number), "other"));
+    let piped = scene.nodemeta.run(&["audit"]).success().never_shows("instances read");
+    let terminal = Terminal::open();
+    scene.nodemeta.run_into(&["audit"], Some(terminal.stream()), Some(terminal.stream())).success();
+    let shown = terminal.text();
+    assert!(shown.contains("instances read: 200\r") && shown.ends_with(&piped.stdout), "{shown:?}");
+}

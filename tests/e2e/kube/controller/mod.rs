@@ -4,6 +4,7 @@ mod audit;
 mod incidents;
 mod lifecycle;
 mod nova;
+mod proxmox;
 mod sync;
 
 use serde_json::{Value, json};

@@ -1,0 +1,76 @@
+//! Proxmox VE, whose lists hide what a token may not see, and whose VM ids are reused.
+
+use serde_json::json;
+use testkit::*;
+
+use super::{EAGER, OUT_OF_SERVICE, Scene, assert_untouched, condition};
+use crate::kube::ZONE;
+use crate::kube::cluster::Node;
+
+/// A Ready Node for VM 100, and one for VM 101, which a controller has seen.
+fn seen(name: &'static str) -> (Scene, CloudApi<Proxmox>, [Node; 2], Running) {
+    let (scene, api) = Scene::on::<Proxmox>(name);
+    let other = Proxmox::other_id(1);
+    api.cloud().add(&other, "worker-2");
+    let witness = scene.node("witness", &format!("proxmox://{ID}"), "True");
+    let node = scene.node("a", "proxmox://cluster-1/101", "True");
+    node.set_status(json!({"nodeInfo": {"systemUUID": other}}));
+    let controller = scene.controller(&[&EAGER[..], &["--sync-node"]].concat());
+    node.wait(&controller, "the record", |node| node.get()["metadata"]["annotations"]["nodemeta/seen-by"].is_string());
+    (scene, api, [witness, node], controller)
+}
+
+#[test]
+fn both_forms_of_the_provider_id_are_right_and_the_zone_follows_a_live_migration() {
+    let (scene, api, nodes, controller) = seen("pve-moves");
+    nodes.iter().for_each(|node| node.wait_for_label(&controller, ZONE, "pve1"));
+    assert_eq!(scene.nodemeta.run(&["audit"]).success().stdout, "0 findings in 2 Nodes, 2 running\n");
+    api.cloud().migrate("pve2");
+    nodes[0].wait_for_label(&controller, ZONE, "pve2");
+    assert_eq!(nodes[1].label(ZONE).unwrap(), "pve1");
+
+    api.cloud().vms[1].entry["vmid"] = json!(102);
+    api.cloud().vms[1].entry["id"] = json!("qemu/102");
+    let report = scene.nodemeta.run(&["audit", "-o", "json"]).exits(5).json();
+    assert_eq!(report["nodes"][0]["findings"][0]["kind"], "provider-id-differs");
+}
+
+#[test]
+fn a_stopped_vm_is_evicted_only_when_its_host_confirms_it() {
+    let (_scene, api, [_, node], controller) = seen("pve-stopped");
+    api.cloud().vms[1].live_status = Some("running");
+    api.cloud().vms[1].entry["status"] = json!("stopped");
+    node.set_status(condition("Unknown"));
+    assert_untouched(&controller, &[node]);
+    api.cloud().vms[1].live_status = None;
+    node.wait(&controller, "the eviction", |node| node.has_taint(OUT_OF_SERVICE));
+}
+
+#[test]
+fn lost_rights_a_dead_host_and_a_lost_quorum_cost_no_node() {
+    type Fault = fn(&mut Proxmox);
+    let faults: [(_, Fault, _); 3] = [
+        ("pve-hidden", |cloud| cloud.vms[1].is_visible = false, "VM.Audit"),
+        ("pve-down", |cloud| cloud.down_hosts.push("pve1"), "is down"),
+        ("pve-split", |cloud| (cloud.has_quorum, cloud.vms) = (false, cloud.vms[..1].to_vec()), "no quorum"),
+    ];
+    for (name, fault, cause) in faults {
+        let (_scene, api, nodes, controller) = seen(name);
+        fault(&mut api.cloud());
+        nodes[1].set_status(condition("Unknown"));
+        controller.wait_for_log(cause);
+        assert_untouched(&controller, &nodes);
+    }
+}
+
+#[test]
+fn a_new_vm_under_a_deleted_ones_number_does_not_keep_its_node() {
+    let (_scene, api, [witness, node], controller) = seen("pve-reused");
+    api.cloud().vms.truncate(1);
+    super::listings(&controller, 2);
+    api.cloud().add(&Proxmox::other_id(2), "worker-2");
+    node.set_status(condition("Unknown"));
+    node.wait(&controller, "the deletion", |node| !node.exists());
+    assert!(!json!(node.writes()).to_string().contains(OUT_OF_SERVICE));
+    assert_untouched(&controller, &[witness]);
+}
