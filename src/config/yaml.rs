@@ -27,8 +27,18 @@ pub fn parse_keeping_last<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<
     parse_with(text, DuplicateKeyPolicy::LastWins)
 }
 
+/// The first document, if there is one. `T` sees every key, even a repeated one.
+pub fn parse_first<T: DeserializeOwned>(text: &str) -> Result<Option<T>, String> {
+    let (mut input, options) = (text.as_bytes(), options(DuplicateKeyPolicy::PassThrough));
+    serde_saphyr::read_with_options(&mut input, options).next().transpose().map_err(describe)
+}
+
 fn parse_with<T: DeserializeOwned>(text: impl AsRef<str>, duplicate_keys: DuplicateKeyPolicy) -> Result<T, String> {
-    let options = serde_saphyr::options! {
+    serde_saphyr::from_str_with_options(text.as_ref(), options(duplicate_keys)).map_err(describe)
+}
+
+fn options(duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
+    serde_saphyr::options! {
         duplicate_keys: duplicate_keys,
         with_snippet: false,
         budget: serde_saphyr::budget! {
@@ -39,10 +49,11 @@ fn parse_with<T: DeserializeOwned>(text: impl AsRef<str>, duplicate_keys: Duplic
             // It would refuse a hundred clouds that share one anchor.
             enforce_alias_anchor_ratio: false,
         },
-    };
-    serde_saphyr::from_str_with_options(text.as_ref(), options).map_err(|error| {
-        error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause(error.original_error())
-    })
+    }
+}
+
+fn describe(error: Error) -> String {
+    error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause(error.original_error())
 }
 
 /// The parser's own message can quote a value, such as a password that starts with `*`.

@@ -2,12 +2,11 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use serde_saphyr::DuplicateKeyPolicy;
 use serde_with::{Map, serde_as};
 
 use super::options::{Options, redacted};
 use super::{Delivery, Kubelet, LayoutError};
-use crate::config::{Target, typed_text};
+use crate::config::{Target, typed_text, yaml};
 use crate::host::Root;
 use crate::kubelet::selection::Reason;
 use crate::kubelet::unit::{Environment, Unit};
@@ -93,15 +92,7 @@ fn add_files(root: &Root, config: &str, options: &mut Options) -> Result<(), Lay
 
 /// As they read it: only the first document counts, `key+` appends, and any other key replaces an earlier one.
 fn add_file(bytes: &[u8], options: &mut Options) -> Result<(), String> {
-    let text = typed_text(bytes)?;
-    let mut input = text.as_bytes();
-    let rules = serde_saphyr::options! { with_snippet: false, duplicate_keys: DuplicateKeyPolicy::PassThrough };
-    let Some(first) = serde_saphyr::read_with_options(&mut input, rules).next() else { return Ok(()) };
-    // The parser's own words could quote a token.
-    let Entries(entries) = first.map_err(|error| {
-        let line = error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default();
-        format!("{line}not a YAML map of options; check the indentation and the quotes")
-    })?;
+    let Some(Entries(entries)) = yaml::parse_first(&typed_text(bytes)?)? else { return Ok(()) };
     for (key, value) in entries {
         let name = key.trim_end_matches('+');
         if name == key {

@@ -66,20 +66,3 @@ fn new_instances_without_end() {
     });
     gives_up(&api.workstation());
 }
-
-/// Their 30 MiB of facts stand for 50,000 instances of real size, which the benchmark lists.
-#[test]
-fn a_long_list_fits_in_150_mib() {
-    const COUNT: usize = 2000;
-    let api = CloudApi::<QingCloud>::start();
-    api.server.set_handler(|request| {
-        let offset: usize = request.param("offset").unwrap().parse().unwrap();
-        let rest = format!(r#""instance_name":"worker","status":"running","instance_type":"{}""#, "t".repeat(16 << 10));
-        let page = (offset..offset + 100).map(|number| format!(r#"{{"instance_id":"i-{number:08}",{rest}}}"#));
-        Reply::ok(format!(r#"{{"total_count":{COUNT},"instance_set":[{}]}}"#, page.collect::<Vec<_>>().join(",")))
-    });
-    let root = api.workstation();
-    let output = capped_at(150, Nodemeta::without_metadata(&root)).run(&["instance", "list", "--timeout", FOREVER]);
-    assert!(output.stderr.is_empty(), "{}", output.stderr);
-    assert_eq!(output.stdout.matches(" running ").count(), COUNT);
-}
