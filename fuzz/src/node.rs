@@ -6,7 +6,7 @@ use nodemeta::cli::Invocation;
 use nodemeta::config::Layer;
 use nodemeta::context::Context;
 use nodemeta::discover::Discoverer;
-use nodemeta::model::Identity;
+use nodemeta::model::{Identity, Scope};
 
 /// `settings` are `NAME=VALUE`.
 pub fn context(root: &Path, settings: &[&str]) -> Option<Context> {
@@ -22,7 +22,7 @@ pub fn context(root: &Path, settings: &[&str]) -> Option<Context> {
 /// Discovers once, and checks whatever comes of it.
 pub async fn discover(context: &Context) -> Option<(Identity, Discoverer)> {
     let mut discoverer = Discoverer::new(context.clone()).await.ok()?;
-    let identity = discoverer.discover().await.known?;
+    let identity = discoverer.discover(Scope::ALL).await.known?;
     crate::oracle::check(&identity);
     Some((identity, discoverer))
 }

@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::host::FileLock;
 use crate::kubelet::ownership::Claim;
 use crate::model::Identity;
-use crate::output::{ForeignLabels, write_files};
+use crate::output::{ForeignLabels, StaleFiles, write_files};
 
 /// All that goes into the files.
 pub(super) struct Content {
@@ -48,6 +48,16 @@ impl FileWriter {
         });
         let outcome = written.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         status.borrow_mut().record_files(outcome);
+    }
+
+    /// `known` is what a discovery has learnt, even one that failed.
+    pub async fn remove_stale(&self, context: Context, known: Option<&Identity>) {
+        let Some(stale) = StaleFiles::find(&context, known).await.filter(|_| !context.settings.dry_run) else { return };
+        let mut lock = self.0.clone().lock_owned().await;
+        let removal = move || owns_files(&mut lock, &context).then(|| stale.remove(&context));
+        if let Ok(Some(Err(error))) = tokio::task::spawn_blocking(removal).await {
+            tracing::error!("another instance's files stay: {error}");
+        }
     }
 }
 

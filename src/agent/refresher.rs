@@ -14,10 +14,10 @@ use super::interval::Interval;
 use super::status::Status;
 use super::{Reload, systemd};
 use crate::context::Context;
-use crate::discover::Discoverer;
+use crate::discover::{Discoverer, Discovery};
 use crate::error::Error;
 use crate::kube;
-use crate::model::{Report, SourceName};
+use crate::model::{Report, Scope, SourceName};
 
 /// A DHCP client adds its routes after the address, and a renewal may remove an address and add it again.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -39,9 +39,9 @@ impl Refresher<'_> {
             configured => self.status.borrow_mut().record_settings(configured),
         }
         let mut interface_changes = pin!(self.context().host.interface_changes());
-        let mut failed = self.discover().await;
-        self.wait_for_node(node).await;
+        self.prepare_kubelet(node).await;
         systemd::ready();
+        let mut failed = self.finish_first_discovery().await;
 
         let mut interval = Interval::default();
         loop {
@@ -60,7 +60,7 @@ impl Refresher<'_> {
                     }
                 }
             }
-            failed = self.discover().await;
+            failed = self.refresh().await;
         }
     }
 
@@ -68,27 +68,46 @@ impl Refresher<'_> {
         self.status.borrow().context()
     }
 
-    /// A kubelet that starts overwrites some labels from its flags, so someone else's must be out of those by then.
-    async fn wait_for_node(&self, mut node: watch::Receiver<kube::Status>) {
+    /// All that the kubelet waits for.
+    async fn prepare_kubelet(&mut self, mut node: watch::Receiver<kube::Status>) {
+        let context = self.context();
+        let Some(discoverer) = &mut self.discoverer else { return self.files.remove_stale(context, None).await };
+        let discovery = discoverer.discover_for_kubelet().await;
+        self.files.remove_stale(context.clone(), discovery.known.as_ref()).await;
+        self.status.borrow_mut().record_discovery(discoverer, &discovery);
+        self.status.borrow().sync_node(discoverer, &discovery);
+        // A kubelet that starts overwrites some labels from its flags, so those that must stay are left out.
         if self.status.borrow().syncs_node() {
             let read = node.wait_for(|node| node.foreign_labels.is_some() || node.problem.is_some());
-            drop(timeout(self.context().settings.live_wait, read).await);
+            drop(timeout(context.settings.live_wait, read).await);
             self.status.borrow_mut().record_node(node.borrow().clone());
-            self.files.write(self.status).await;
         }
+        self.files.write(self.status).await;
     }
 
-    /// Whether it should be tried again before the next refresh is due.
-    async fn discover(&mut self) -> bool {
+    async fn finish_first_discovery(&mut self) -> bool {
         let Some(discoverer) = &mut self.discoverer else { return true };
-        let discovery = discoverer.discover().await;
-        self.status.borrow_mut().metrics.count(&discovery);
-        self.status.borrow_mut().record_discovery(discoverer, &discovery);
+        let discovery = discoverer.finish().await.unwrap_or_else(|| discoverer.reassess());
+        self.deliver(&discovery).await
+    }
+
+    async fn refresh(&mut self) -> bool {
+        let Some(discoverer) = &mut self.discoverer else { return true };
+        let discovery = discoverer.discover(Scope::ALL).await;
+        self.deliver(&discovery).await
+    }
+
+    /// Whether the discovery should be tried again before the next refresh is due.
+    async fn deliver(&self, discovery: &Discovery) -> bool {
+        let Some(discoverer) = &self.discoverer else { return true };
+        self.files.remove_stale(self.context(), discovery.known.as_ref()).await;
+        self.status.borrow_mut().metrics.count(discovery);
+        self.status.borrow_mut().record_discovery(discoverer, discovery);
         if discovery.result.is_ok() {
             self.files.write(self.status).await;
         }
         let status = self.status.borrow();
-        status.sync_node(discoverer, &discovery);
+        status.sync_node(discoverer, discovery);
         status.cannot_write() || discovery.reports.iter().any(may_recover)
     }
 

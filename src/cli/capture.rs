@@ -10,6 +10,7 @@ use crate::config::ConfigError;
 use crate::context::Context;
 use crate::error::Error;
 use crate::host::{Capture, Host, Recorder, replace_files};
+use crate::model::Scope;
 use crate::output::json;
 
 pub(super) fn command() -> Command {
@@ -29,7 +30,7 @@ pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> R
         let host = Host::new(invocation.context.host.root.clone(), Recorder::recording());
         invocation.context = Context::new(host, invocation.context.settings);
     }
-    if let Err(error) = invocation.identify().await {
+    if let Err(error) = invocation.identify(Scope::ALL).await {
         tracing::warn!("the capture holds a failed discovery: {}", error.on_one_line());
     }
     let captured = invocation.given.values().filter(|(setting, _)| setting.is_captured());

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use clap::{Arg, ArgMatches, Command};
 
+use super::invocation::with_warnings_logged;
 use super::{Invocation, argument, print};
+use crate::discover::Discoverer;
 use crate::error::Error;
-use crate::model::Field;
 use crate::model::text::printable;
+use crate::model::{Field, Scope};
 
 pub(super) fn command() -> Command {
     Command::new("get")
@@ -20,8 +22,13 @@ pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> R
     let field = Field::from_name(argument(arguments, "field")).unwrap_or(Field::InstanceId);
     // The hypervisor is looked up only when it is wanted.
     Arc::make_mut(&mut invocation.context.settings).node.host_label |= field == Field::HostId;
-    let (identity, _) = invocation.identify().await?;
-    let value = identity.get(field).ok_or_else(|| {
+    let mut discoverer = Discoverer::new(invocation.context).await?;
+    let mut discovery = discoverer.discover(Scope::of(&[field])).await;
+    // Some values come only with the API's answer, which the lack of another field may call for.
+    if discovery.result.as_ref().is_ok_and(|identity| identity.get(field).is_none()) {
+        discovery = discoverer.finish().await.unwrap_or(discovery);
+    }
+    let value = with_warnings_logged(discovery)?.get(field).ok_or_else(|| {
         Error::NotFound(format!("no source gives this machine's {field}; nodemeta doctor shows what each one said"))
     })?;
     print(&format!("{}\n", printable(&value)))

@@ -8,10 +8,10 @@ use tracing::level_filters::LevelFilter;
 use crate::cloud::{self, CONFIG_LIMIT};
 use crate::config::{ConfigError, Layer, Setting, Settings, settings_file};
 use crate::context::Context;
-use crate::discover::Discoverer;
+use crate::discover::{Discoverer, Discovery};
 use crate::error::Error;
 use crate::host::{Capture, Host, Recorder, Root, read_given};
-use crate::model::{Failure, Identity};
+use crate::model::{Failure, Identity, Scope};
 
 pub struct Invocation {
     pub context: Context,
@@ -50,12 +50,14 @@ impl Invocation {
     }
 
     /// Discovers once, and logs the warnings.
-    pub(super) async fn identify(&self) -> Result<(Identity, Discoverer), Error> {
+    pub(super) async fn identify(&self, wanted: Scope) -> Result<Identity, Error> {
         let mut discoverer = Discoverer::new(self.context.clone()).await?;
-        let identity = discoverer.discover().await.result?;
-        identity.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok((identity, discoverer))
+        with_warnings_logged(discoverer.discover(wanted).await)
     }
+}
+
+pub(super) fn with_warnings_logged(discovery: Discovery) -> Result<Identity, Error> {
+    discovery.result.inspect(|identity| identity.warnings.iter().for_each(|warning| tracing::warn!("{warning}")))
 }
 
 /// The flags over the environment, the root that they name, and warnings.

@@ -5,6 +5,8 @@ use clap::Command;
 use super::{Invocation, print};
 use crate::error::Error;
 use crate::kubelet::KubeletFlags;
+use crate::model::Scope;
+use crate::model::labels::FIELDS;
 use crate::output::ForeignLabels;
 
 pub(super) fn command() -> Command {
@@ -14,7 +16,7 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
-    let (identity, _) = invocation.identify().await?;
+    let identity = invocation.identify(Scope::of(&FIELDS.map(|(field, _)| field))).await?;
     let withheld = ForeignLabels::load(&invocation.context, &identity);
     let flags = KubeletFlags::new(&identity, invocation.context.settings.publish, &withheld);
     print(&(KubeletFlags::label_list(&flags.labels) + "\n"))

@@ -4,7 +4,7 @@ use clap::{Arg, ArgMatches, Command};
 
 use super::{Invocation, argument, print};
 use crate::error::Error;
-use crate::model::Identity;
+use crate::model::{Identity, Scope};
 use crate::output::{self, style::Style, table};
 
 pub(super) const FORMATS: [&str; 4] = ["table", "json", "yaml", "env"];
@@ -27,7 +27,7 @@ pub(super) fn format_flag(formats: &[&'static str]) -> Arg {
 }
 
 pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Result<(), Error> {
-    let (identity, _) = invocation.identify().await?;
+    let identity = invocation.identify(Scope::ALL).await?;
     print(&render(&identity, arguments))
 }
 

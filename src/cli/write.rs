@@ -3,10 +3,14 @@
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::Invocation;
+use super::invocation::with_warnings_logged;
 use crate::PROGRESS;
 use crate::config::ConfigError;
+use crate::context::Context;
+use crate::discover::Discoverer;
 use crate::error::Error;
-use crate::output::{ForeignLabels, rewrite_target, write_files};
+use crate::model::{Identity, Scope};
+use crate::output::{ForeignLabels, StaleFiles, rewrite_target, write_files};
 
 pub(super) fn command() -> Command {
     Command::new("write")
@@ -26,7 +30,11 @@ pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Resul
         let target = settings.target.ok_or(ConfigError("--target-only needs --target k3s or --target rke2".into()))?;
         return if settings.dry_run { Ok(()) } else { rewrite_target(context, target).map(drop) };
     }
-    let (identity, discoverer) = invocation.identify().await?;
+    remove_stale_files(&invocation.context, None).await?;
+    let mut discoverer = Discoverer::new(invocation.context.clone()).await?;
+    let discovery = discoverer.discover(Scope::ALL).await;
+    remove_stale_files(&invocation.context, discovery.known.as_ref()).await?;
+    let identity = with_warnings_logged(discovery)?;
     if invocation.context.settings.dry_run {
         tracing::warn!(target: PROGRESS, "dry run: nothing is written");
         return Ok(());
@@ -40,4 +48,9 @@ pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Resul
         tracing::warn!("{error}");
     }
     Ok(())
+}
+
+async fn remove_stale_files(context: &Context, known: Option<&Identity>) -> Result<(), Error> {
+    let stale = StaleFiles::find(context, known).await.filter(|_| !context.settings.dry_run);
+    stale.map_or(Ok(()), |stale| stale.remove(context))
 }

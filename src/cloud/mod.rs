@@ -20,7 +20,7 @@ use crate::config::{CloudConfig, ConfigError, Settings};
 use crate::context::Context;
 use crate::host::drive::Drive;
 use crate::host::{Host, read_given};
-use crate::model::{Answer, Conventions, Facts, Failure, SourceName};
+use crate::model::{Answer, Conventions, Facts, Failure, Scope, SourceName};
 use crate::net::Net;
 use crate::net::Requests;
 use common::dmi::Dmi;
@@ -143,6 +143,7 @@ pub struct Attempt {
     pub round: u64,
     /// Whether this machine's addresses differ from the last round's.
     pub addresses_changed: bool,
+    pub scope: Scope,
     pub requests: Requests,
     /// The id so far, and whether it is sure.
     pub instance: Option<(String, bool)>,

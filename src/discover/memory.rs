@@ -8,16 +8,22 @@ use super::sources::Sources;
 use super::state::State;
 use crate::config::ApiMode;
 use crate::context::Context;
-use crate::model::{Assessment, Conflict, Criteria, Failure, Identity, Interfaces, Report, SourceName, assess};
+use crate::model::{Assessment, Conflict, Criteria, Failure, Identity, Interfaces, Report, Scope, SourceName, assess};
+
+const MOST_EARLIER_NODE_IPS: usize = 8;
 
 pub(super) struct Memory {
     /// Those of the latest session.
     pub reports: Vec<Report>,
+    pub round: Round,
+    /// The sources that the latest session did not hear out, so that the kubelet need not wait.
+    pub unfinished: Vec<SourceName>,
     state: Result<State, Failure>,
     /// Whether a live source has answered since this process started.
     state_is_fresh: bool,
     sessions: u64,
     has_succeeded: bool,
+    /// All so far, oldest first.
     node_ips: Vec<IpAddr>,
     /// The last good reading. One that fails must not take the node IP away.
     local: Arc<Interfaces>,
@@ -28,6 +34,8 @@ impl Memory {
     pub fn load(context: &Context) -> Self {
         Self {
             reports: Vec::new(),
+            round: Round::default(),
+            unfinished: Vec::new(),
             state: State::load(context),
             state_is_fresh: false,
             sessions: 0,
@@ -49,13 +57,12 @@ impl Memory {
         }
     }
 
-    pub fn next_round(&mut self, sources: &Sources) -> Round {
+    pub fn begin_round(&mut self, sources: &Sources, scope: Scope) {
         self.read_interfaces(sources);
         let addresses: Vec<IpAddr> = self.local.usable_ips().collect();
         let addresses_changed = addresses != self.addresses_last_session;
-        let round = Round { number: self.sessions, is_refresh: self.has_succeeded, addresses_changed };
+        self.round = Round { number: self.sessions, is_refresh: self.has_succeeded, addresses_changed, scope };
         (self.sessions, self.addresses_last_session) = (self.sessions + 1, addresses);
-        round
     }
 
     /// The saved state, and the drive's answer: a drive does not change, and reading it would wake the device.
@@ -72,10 +79,12 @@ impl Memory {
             conventions: &sources.conventions,
             options: &settings.node,
             required: &settings.require,
+            scope: self.round.scope,
+            may_ask_api: settings.api != ApiMode::Never && !settings.offline,
             always_ask_api: settings.api == ApiMode::Always && !settings.offline,
             local: &self.local,
             earlier_node_ips: &self.node_ips,
-            is_refresh: self.has_succeeded,
+            is_refresh: self.has_succeeded && self.unfinished.is_empty(),
             state_is_fresh: self.state_is_fresh,
         };
         assess(reports, criteria)
@@ -84,12 +93,12 @@ impl Memory {
     /// Keeps a session's reports, and makes its live answers the state.
     pub fn store_reports(&mut self, sources: &Sources, mut reports: Vec<Report>) {
         reports.sort_by_key(|report| report.source);
-        if let Ok(Assessment { resolved, .. }) = self.assess(sources, &reports)
-            && let Some(state) = State::after(&reports, &resolved, &sources.conventions)
+        if let Ok(assessment) = self.assess(sources, &reports)
+            && let Some(state) = State::after(&assessment, &sources.conventions)
         {
             (self.state, self.state_is_fresh) = (Ok(state), true);
             // What the live answer has shown to be out of date must not come back from the old state.
-            if resolved.accepted.contains(&SourceName::State) {
+            if assessment.resolved.accepted.contains(&SourceName::State) {
                 let old = reports.iter_mut().filter(|report| report.source == SourceName::State);
                 old.for_each(|report| *report = self.state_report(sources));
             }
@@ -98,7 +107,15 @@ impl Memory {
     }
 
     pub fn store_success(&mut self, identity: &Identity) {
-        (self.node_ips, self.has_succeeded) = (identity.node_ips.clone(), true);
+        self.has_succeeded = true;
+        for ip in &identity.node_ips {
+            if !self.node_ips.contains(ip) {
+                self.node_ips.push(*ip);
+            }
+        }
+        if self.node_ips.len() > MOST_EARLIER_NODE_IPS {
+            self.node_ips.remove(self.node_ips.iter().position(|ip| !identity.node_ips.contains(ip)).unwrap_or(0));
+        }
     }
 
     /// The last live values, if this process has had any.

@@ -11,15 +11,17 @@ mod state;
 use tokio::time::{Instant, timeout};
 
 use crate::cloud::detect::{choose, collect_evidence};
-use crate::cloud::{self, Attempt, Cloud, CloudConfigs, CloudContext};
+use crate::cloud::{self, Attempt, Cloud, CloudConfigs};
+use crate::config::CloudConfig;
 use crate::context::Context;
 use crate::error::Error;
 use crate::model::text::join;
-use crate::model::{Assessment, Conventions, Failure, Identity, Report, SourceName, Warning};
+use crate::model::{Assessment, Conventions, Failure, Identity, Report, Scope, SourceName, Warning};
 use memory::Memory;
 use schedule::Policy;
 use session::Session;
 use sources::Sources;
+pub use sources::firmware_id;
 pub use state::State;
 
 pub struct Discovery {
@@ -61,8 +63,12 @@ impl Discoverer {
         self.sources.cloud
     }
 
-    pub fn context(&self) -> &CloudContext {
-        &self.sources.context
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub fn cloud_config(&self) -> &CloudConfig {
+        &self.sources.context.config
     }
 
     pub fn conventions(&self) -> &Conventions {
@@ -74,7 +80,7 @@ impl Discoverer {
         let refused =
             |report: &Report| report.source == SourceName::Api && matches!(report.outcome, Err(Failure::Fatal(_)));
         let config = || CloudConfigs::read(&self.context).and_then(|configs| configs.of(self.cloud()));
-        self.memory.reports.iter().any(refused) || config().as_ref() != Ok(&self.context().config)
+        self.memory.reports.iter().any(refused) || config().as_ref() != Ok(self.cloud_config())
     }
 
     /// Takes the place of the one that had the earlier settings.
@@ -87,22 +93,60 @@ impl Discoverer {
     }
 
     /// Asks the sources. Every call after one that succeeded is a refresh.
-    pub async fn discover(&mut self) -> Discovery {
+    pub async fn discover(&mut self, wanted: Scope) -> Discovery {
+        self.begin_round(wanted, false).await;
+        self.reassess()
+    }
+
+    /// Asks only for what the kubelet must wait for. [`Self::finish`] asks for the rest.
+    pub async fn discover_for_kubelet(&mut self) -> Discovery {
+        self.begin_round(self.sources.scope_for_kubelet(), true).await;
+        self.reassess()
+    }
+
+    /// Goes on with the latest discovery, if it has left something out.
+    pub async fn finish(&mut self) -> Option<Discovery> {
+        let Memory { reports, unfinished, round, .. } = &mut self.memory;
+        round.scope = Scope::ALL;
+        if unfinished.is_empty() {
+            return None;
+        }
+        let known = reports.iter().filter(|report| !unfinished.contains(&report.source)).cloned().collect();
+        self.run_session(known, false).await;
+        self.memory.unfinished.clear();
+        Some(self.reassess())
+    }
+
+    async fn begin_round(&mut self, wanted: Scope, hurries_api: bool) {
+        let Self { sources, memory, .. } = self;
+        let scope = sources.scope_for(wanted).await;
+        memory.begin_round(sources, scope);
+        let known = [sources.known_without_asking(), memory.known_without_asking(sources)].concat();
+        self.run_session(known, hurries_api).await;
+        let live_wait = self.context.settings.live_wait;
+        let Self { sources, memory, .. } = self;
+        let state_suffices =
+            hurries_api && memory.assess(sources, &memory.reports.clone()).is_ok_and(|found| found.state_suffices);
+        let is_unfinished = |report: &&Report| match report.source {
+            SourceName::MetadataService => scope != Scope::ALL && report.answer().is_some(),
+            SourceName::Api => state_suffices && report.error().is_some() && report.elapsed >= live_wait,
+            _ => false,
+        };
+        memory.unfinished = memory.reports.iter().filter(is_unfinished).map(|report| report.source).collect();
+    }
+
+    async fn run_session(&mut self, known: Vec<Report>, hurries_api: bool) {
         let Self { context: Context { host, settings, .. }, sources, memory, .. } = self;
+        let retries = !host.recorder.is_replaying();
         let session = Session {
-            policy: Policy {
-                timeout: settings.timeout,
-                live_wait: settings.live_wait,
-                retries: !host.recorder.is_replaying(),
-            },
-            round: memory.next_round(sources),
+            policy: Policy { timeout: settings.timeout, live_wait: settings.live_wait, retries, hurries_api },
+            round: memory.round,
             started: self.detection_started.take().unwrap_or_else(Instant::now),
-            known: [sources.known_without_asking(), memory.known_without_asking(sources)].concat(),
+            known,
         };
         let assess = |reports: &[Report]| memory.assess(sources, reports).ok();
         let reports = session.run(&sources.to_ask, host.interface_changes(), assess).await;
         memory.store_reports(sources, reports);
-        self.reassess()
     }
 
     /// The latest session's result for the interfaces as they are now. It sends nothing.
@@ -139,7 +183,9 @@ impl Discoverer {
 
     /// The last live values, if there are new ones to save.
     pub fn state(&self) -> Option<&State> {
-        self.memory.fresh_state().filter(|_| !self.context.host.recorder.is_replaying())
+        self.memory
+            .fresh_state()
+            .filter(|_| self.memory.unfinished.is_empty() && !self.context.host.recorder.is_replaying())
     }
 }
 

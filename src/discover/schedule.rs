@@ -8,6 +8,8 @@ pub(super) struct Policy {
     pub live_wait: Duration,
     /// Off for a replay, whose failures would only repeat.
     pub retries: bool,
+    /// Where the saved state suffices, the API gets only `live_wait`. A later session hears it out.
+    pub hurries_api: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

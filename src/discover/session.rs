@@ -13,7 +13,7 @@ use super::schedule::{Policy, Progress, Step, next_step};
 use crate::PROGRESS;
 use crate::cloud::{Attempt, Source};
 use crate::model::text::join;
-use crate::model::{Answer, ApiNeed, Assessment, Failure, Report, SourceName};
+use crate::model::{Answer, ApiNeed, Assessment, Failure, Report, Scope, SourceName};
 use crate::net::Requests;
 use crate::net::backoff::pause_after;
 
@@ -24,6 +24,7 @@ pub(super) struct Round {
     pub number: u64,
     pub is_refresh: bool,
     pub addresses_changed: bool,
+    pub scope: Scope,
 }
 
 pub(super) struct Session {
@@ -71,7 +72,13 @@ impl Session {
             wake_at = policy.timeout;
             let mut changed = false;
             for slot in &mut slots {
-                match next_step(&policy, slot.progress(), enough_since, now) {
+                let (progress, enough_since) = match slot.progress() {
+                    Progress::Running { .. } if slot.is_api() && policy.hurries_api && assessment.state_suffices => {
+                        (Progress::Running { may_finish: false }, enough_since.and(enough_since.max(slot.began)))
+                    }
+                    progress => (progress, enough_since),
+                };
+                match next_step(&policy, progress, enough_since, now) {
                     Step::Rest => continue,
                     Step::WaitUntil(time) => {
                         wake_at = wake_at.min(time);
@@ -174,6 +181,7 @@ impl Slot {
         let attempt = Arc::new(Attempt {
             round: round.number,
             addresses_changed: round.addresses_changed,
+            scope: round.scope,
             requests: Requests::new(round.is_refresh),
             instance,
         });
@@ -200,11 +208,13 @@ impl Slot {
         self.progress = Progress::Ended;
         let Some((attempt, _)) = self.attempt.take() else { return };
         // An earlier attempt's failure says more than this one's silence.
-        let earlier = self.report.as_ref().map(|report| report.outcome.clone());
-        self.record(
-            self.source.so_far(&attempt).map(Ok).or(earlier).unwrap_or_else(|| Err(self.source.silence())),
-            now,
-        );
+        let earlier = self.report.as_ref();
+        let with_cause = |answer: Answer| Answer {
+            incomplete: earlier.and_then(Report::failure).cloned().or(answer.incomplete),
+            ..answer
+        };
+        let outcome = self.source.so_far(&attempt).map(with_cause).map(Ok).or(earlier.map(|it| it.outcome.clone()));
+        self.record(outcome.unwrap_or_else(|| Err(self.source.silence())), now);
     }
 
     fn record(&mut self, outcome: Result<Answer, Failure>, now: Duration) {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::api_source::ApiSource;
-use crate::cloud::{Cloud, CloudConfigs, CloudContext, Source};
-use crate::config::{ApiMode, ConfigError, Settings};
+use crate::cloud::{Attempt, Cloud, CloudConfigs, CloudContext, Source};
+use crate::config::{ApiMode, CloudConfig, ConfigError, Settings};
 use crate::context::Context;
 use crate::model::text::excerpt;
-use crate::model::{Conventions, Facts, Known, Report, SourceName, Warning};
+use crate::model::{AddressRules, Conventions, Facts, Known, Report, Scope, SourceName, Warning};
 
 pub(super) struct Sources {
     pub cloud: &'static Cloud,
@@ -33,6 +33,26 @@ impl Sources {
         Ok(Self { cloud, context, conventions: provider.conventions, to_ask, warnings, overrides })
     }
 
+    /// `wanted`, with what is required and what confirms a service's answer.
+    pub async fn scope_for(&self, wanted: Scope) -> Scope {
+        let settings = &self.context.settings;
+        let scope = wanted.with(&settings.require);
+        let is_confirmed = async || settings.metadata_url.is_some() || id_in_firmware(&self.to_ask).await.is_some();
+        if scope.has_any(Scope::ADDRESSES) || is_confirmed().await { scope } else { scope.with(Scope::ADDRESSES) }
+    }
+
+    /// What must be known before the kubelet starts.
+    pub fn scope_for_kubelet(&self) -> Scope {
+        let CloudContext { host, settings, .. } = &self.context;
+        let rules = AddressRules { usual_public_network: None, ..self.conventions.addresses.clone() };
+        let can_wait = !settings.sync.initialize
+            && !settings.node.node_ip_is_explicit()
+            && settings.node.exclude_addresses.is_empty()
+            && rules == AddressRules::default()
+            && host.interfaces().is_ok_and(|local| local.has_obvious_node_ip());
+        if can_wait { Scope::ALL.without(Scope::ADDRESSES) } else { Scope::ALL }
+    }
+
     /// What the host and the settings say.
     pub fn known_without_asking(&self) -> Vec<Report> {
         let host = Facts { hostname: Known::text(self.context.host.hostname()), ..Facts::default() };
@@ -42,6 +62,16 @@ impl Sources {
         }
         known
     }
+}
+
+/// This machine's id on `cloud`, if the firmware has it. That needs no cloud config, so a bad one does not matter.
+pub async fn firmware_id(cloud: &Cloud, context: &Context) -> Option<String> {
+    id_in_firmware(&(cloud.configure)(&CloudContext::new(context, CloudConfig::default(), false)).ok()?.sources).await
+}
+
+async fn id_in_firmware(sources: &[Arc<dyn Source>]) -> Option<String> {
+    let firmware = sources.iter().find(|source| source.name() == SourceName::Dmi)?;
+    firmware.read(&Attempt::default()).await.ok()?.facts.instance_id
 }
 
 fn overrides(cloud: &Cloud, settings: &Settings) -> Result<Facts, ConfigError> {

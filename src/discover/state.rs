@@ -8,7 +8,7 @@ use crate::config::STATE_DIR;
 use crate::context::Context;
 use crate::error::Error;
 use crate::host::{read_given, replace_files};
-use crate::model::{Answer, Conventions, Facts, Failure, Known, Report, Resolved, SourceName, Trust, without_outdated};
+use crate::model::{Answer, Assessment, Conventions, Facts, Failure, Known, SourceName, Trust};
 
 const FILE: &str = "state.json";
 const FORMAT_VERSION: u32 = 1;
@@ -63,8 +63,7 @@ impl State {
     }
 
     /// The live answers over the earlier state. `None` if there is no live answer about a sure instance.
-    pub(super) fn after(reports: &[Report], resolved: &Resolved, conventions: &Conventions) -> Option<Self> {
-        let reports = without_outdated(reports, conventions);
+    pub(super) fn after(Assessment { reports, resolved, .. }: &Assessment, conventions: &Conventions) -> Option<Self> {
         let accepted = |source| {
             reports.iter().find(|report| report.source == source && resolved.accepted.contains(&source))?.answer()
         };

@@ -3,6 +3,7 @@
 mod boot;
 mod finding;
 mod kubelet;
+mod labels;
 mod locks;
 mod node;
 mod render;
@@ -17,7 +18,7 @@ use crate::error::Error;
 use crate::host::read_given;
 use crate::kube::Desired;
 use crate::kubelet::KubeletFlags;
-use crate::model::{Identity, Report, SourceName};
+use crate::model::{Identity, Report, Scope, SourceName};
 use crate::output::ForeignLabels;
 pub use finding::{Finding, Verdict};
 
@@ -64,12 +65,12 @@ impl Diagnosis {
         let configs = CloudConfigs::read(context)?;
         let cloud = self.detect(context, &configs).await?;
         let mut discoverer = Discoverer::for_cloud(cloud, configs, context.clone())?;
-        self.findings.push(Finding::ok(match discoverer.context().config.path.as_str() {
+        self.findings.push(Finding::ok(match discoverer.cloud_config().path.as_str() {
             "" => "there is no cloud config, and none is required".to_owned(),
             path => format!("the cloud config {path} is well-formed"),
         }));
 
-        let discovery = discoverer.discover().await;
+        let discovery = discoverer.discover(Scope::ALL).await;
         (self.reports, self.accepted) = (discovery.reports.clone(), discovery.accepted.clone());
         self.findings.extend(sources::findings(&discovery, context.settings.publish));
         if let Some(report) = discoverer.try_idle_api(&discovery).await {
@@ -80,6 +81,7 @@ impl Diagnosis {
         }
 
         let Ok(identity) = &discovery.result else { return Ok(()) };
+        self.findings.extend(labels::missing(identity, &context.settings));
         self.findings.extend(kubelet_env(context, identity));
         if let Some(desired) = Desired::new(&discoverer, &discovery.reports, identity) {
             self.findings.extend(node::findings(context, &desired, identity).await);

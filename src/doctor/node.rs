@@ -92,7 +92,9 @@ fn compare(node: &Node, desired: &Desired, options: &Options, identity: &Identit
 fn storage_zones<'a>(node: &'a Node, zone: &'a str) -> impl Iterator<Item = Finding> + 'a {
     let is_plugins = |key: &str| key.starts_with("topology.") && key.ends_with("/zone") && key != labels::ZONE;
     // Some plugins give the zone's id, which says nothing about its name.
-    let differs = |value: &str| value != labels::clean_value(zone) && parse_uuid(value).is_none();
+    let differs = |value: &str| {
+        ![labels::value_for(zone), labels::clean_value(zone)].contains(&value.into()) && parse_uuid(value).is_none()
+    };
     node.metadata.labels.iter().filter(move |(key, value)| is_plugins(key) && differs(value)).map(
         move |(key, value)| {
             Finding::new(

@@ -65,7 +65,8 @@ impl Diagnosis {
 fn detail(report: &Report) -> String {
     let fields = report.answer().map(|answer| {
         let id = answer.facts.instance_id.as_ref().map(|_| Fact::InstanceId);
-        join(id.into_iter().chain(Facts::default().fill_from(&answer.facts)), ", ")
+        let facts = Facts::default().fill_from(&answer.facts);
+        join(id.into_iter().chain(facts).filter(|fact| *fact != Fact::OnlyFirstExternalAddress), ", ")
     });
     let tries = (report.attempts > 1).then(|| format!("{} tries", report.attempts));
     join([fields, report.failure().map(ToString::to_string), tries].into_iter().flatten(), "; ")

@@ -17,6 +17,8 @@ pub(super) fn findings(discovery: &Discovery, publish: Publish) -> Vec<Finding> 
     let matters = |warning: &&Warning| match warning {
         Warning::NoNodeIp(_) => publish.node_ip,
         Warning::NoProviderId(_) | Warning::IdContradictsFirmware => publish.provider_id,
+        // Each has a finding of its own, as a missing label.
+        Warning::UnknownFields { .. } => false,
         _ => true,
     };
     findings.extend(warnings.filter(matters).map(|warning| finding(warning, discovery)));
@@ -36,11 +38,6 @@ fn finding(warning: &Warning, discovery: &Discovery) -> Finding {
     let text = warning.to_string();
     let accepted = |source| discovery.accepted.contains(&source);
     match *warning {
-        // Some clouds tell these to nobody without credentials.
-        Warning::UnknownFields { .. } => {
-            let remedy = "give the API's credentials, set the value, or give up its label with skip-label";
-            Finding::new(Verdict::Warning, text, remedy)
-        }
         Warning::OtherInstance { from, .. } if !from.is_live() && from != SourceName::ConfigDrive => {
             let remedy = "this is usual on a clone; to end it, remove the template's copy before taking the image";
             Finding::new(Verdict::Warning, text, remedy)

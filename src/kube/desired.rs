@@ -9,7 +9,7 @@ use crate::cloud::common::dmi::machine_uuid;
 use crate::config::Settings;
 use crate::context::Context;
 use crate::discover::Discoverer;
-use crate::kubelet::NodeAccess;
+use crate::kubelet::{GivenLabels, NodeAccess};
 use crate::model::{Conventions, Identity, Report, SourceName};
 
 impl Options {
@@ -46,6 +46,7 @@ impl Desired {
             addresses_may_be_stale: outage
                 && !reports.iter().any(|report| is_current(report) && report.answer().is_some()),
             held_ips: interfaces.usable_ips().filter(|ip| !settings.node.excludes(*ip)).collect(),
+            given_to_kubelet: GivenLabels::load(discoverer.context(), identity).values,
             zone_pending: identity.zone.is_none() && outage,
             ..Self::of(identity, discoverer.cloud(), discoverer.conventions(), settings)?
         })
@@ -69,11 +70,13 @@ impl Desired {
             labels,
             fill_only: certainty.fill_only,
             undecided: certainty.undecided,
+            given_to_kubelet: BTreeMap::new(),
+            former_values: certainty.former_values,
             skipped,
             annotations: BTreeMap::from_iter(id_annotation.map(|key| (key.to_owned(), instance_id.clone()))),
             addresses: if settings.publish.node_ip { identity.addresses.clone() } else { Vec::new() },
             addresses_may_be_stale: false,
-            held_ips: Vec::new(),
+            held_ips: BTreeSet::new(),
             zone_pending: false,
             instance_id,
         })

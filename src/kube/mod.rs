@@ -77,10 +77,14 @@ pub struct Desired {
     pub machine_uuid: Option<String>,
     /// Already valid.
     pub labels: BTreeMap<String, String>,
-    /// Keys whose value came from a snapshot: it may fill a gap, but replaces nothing.
+    /// Keys whose value came from a snapshot or the saved state: it may fill a gap, but replaces nothing.
     pub fill_only: BTreeSet<String>,
     /// Keys that are still wanted, but whose value is unknown now.
     pub undecided: BTreeSet<String>,
+    /// The values that our own flags may have put on the Node.
+    pub given_to_kubelet: BTreeMap<String, Vec<String>>,
+    /// What an earlier release made of the same name. It stays until `overwrite-labels`.
+    pub former_values: BTreeMap<String, String>,
     /// Keys that are left to someone else.
     pub skipped: BTreeSet<String>,
     pub annotations: BTreeMap<String, String>,
@@ -88,7 +92,7 @@ pub struct Desired {
     /// The live sources are down and nothing is remembered of them, so `addresses` may be short or old.
     pub addresses_may_be_stale: bool,
     /// Those of this machine's interfaces that may be published.
-    pub held_ips: Vec<IpAddr>,
+    pub held_ips: BTreeSet<IpAddr>,
     /// The zone is unknown, and a failing source could still give it.
     pub zone_pending: bool,
 }

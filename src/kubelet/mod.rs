@@ -5,6 +5,7 @@
 //! of the agent's values that the operator has not decided ([`selection`]).
 
 mod flags;
+mod given_labels;
 pub mod hook;
 mod installer;
 pub mod layout;
@@ -16,6 +17,7 @@ pub mod target;
 mod unit;
 
 pub use flags::KubeletFlags;
+pub use given_labels::GivenLabels;
 pub use installer::{INSTALLERS, Installer};
 pub use node_access::NodeAccess;
 

@@ -1,5 +1,6 @@
 //! The Node's list of addresses.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -9,7 +10,7 @@ use super::interfaces::is_routable;
 use super::labels::clean_node_name;
 use super::{Facts, Interfaces, NodeOptions};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum AddressType {
     #[serde(rename = "InternalIP")]
     InternalIp,
@@ -46,10 +47,9 @@ impl AddressRules {
         !self.public_networks.is_empty() || !self.internal_networks.is_empty()
     }
 
-    /// The kind of an address on one of the instance's NICs, or `None` if it is dropped.
-    pub(super) fn classify(&self, facts: &Facts, ip: IpAddr) -> Option<AddressType> {
-        let nic = facts.nics.items().iter().find(|nic| nic.addresses.contains(&ip));
-        let Some(network) = nic.and_then(|nic| nic.network.as_ref()) else { return Some(AddressType::InternalIp) };
+    /// The kind of an address on this network, or `None` if it is dropped.
+    pub(super) fn classify(&self, network: Option<&String>) -> Option<AddressType> {
+        let Some(network) = network else { return Some(AddressType::InternalIp) };
         if self.public_networks.contains(network)
             || (self.public_networks.is_empty()
                 && self.usual_public_network == Some(network)
@@ -72,13 +72,21 @@ impl AddressRules {
     }
 }
 
+/// The name of each address's network, where an API has told it. The first NIC that has the address counts.
+pub(super) fn networks(facts: &Facts) -> BTreeMap<IpAddr, &String> {
+    let nics = facts.nics.items().iter().rev().filter_map(|nic| Some((&nic.addresses, nic.network.as_ref()?)));
+    let mut networks = BTreeMap::new();
+    networks.extend(nics.flat_map(|(ips, network)| ips.iter().map(move |ip| (*ip, network))));
+    networks
+}
+
 /// The addresses that the cloud gave to the instance's NICs. A metadata service omits some, so those
 /// that an API named earlier count too, while an interface holds them.
 pub(super) fn named_by_cloud(facts: &Facts, local: Option<&Interfaces>) -> Vec<IpAddr> {
-    let on_nics = facts.nics.items().iter().flat_map(|nic| &nic.addresses);
-    let still_held =
-        on_nics.filter(|ip| !facts.fixed_ips.items().contains(ip) && local.is_some_and(|local| local.holds(**ip)));
-    facts.fixed_ips.items().iter().chain(still_held).copied().collect()
+    let on_nics = facts.nics.items().iter().flat_map(|nic| &nic.addresses).copied();
+    let mut still_held = local.map(|local| local.held_among(on_nics.clone())).unwrap_or_default();
+    facts.fixed_ips.items().iter().for_each(|ip| _ = still_held.remove(ip));
+    facts.fixed_ips.items().iter().copied().chain(on_nics.filter(|ip| still_held.contains(ip))).collect()
 }
 
 pub(super) fn list(
@@ -88,8 +96,10 @@ pub(super) fn list(
     rules: &AddressRules,
     options: &NodeOptions,
 ) -> Vec<NodeAddress> {
-    let own = named.iter().filter_map(|ip| Some((rules.classify(facts, *ip)?, *ip)));
-    let external = facts.external_ips.items().iter().filter(|ip| rules.classify(facts, **ip).is_some());
+    let networks = networks(facts);
+    let classify = |ip: &IpAddr| rules.classify(networks.get(ip).copied());
+    let own = named.iter().filter_map(|ip| Some((classify(ip)?, *ip)));
+    let external = facts.external_ips.items().iter().filter(|ip| classify(ip).is_some());
     let mut others: Vec<_> = own
         .chain(external.map(|ip| (AddressType::ExternalIp, *ip)))
         .filter(|(_, ip)| rules.admit(options, *ip))
@@ -97,18 +107,10 @@ pub(super) fn list(
     // Sorted in full, because clouds list networks in an order that changes between replies.
     others.sort_by_key(|(kind, ip)| (rules.sort_key(*ip), *kind == AddressType::ExternalIp, *ip));
 
-    let first = node_ips.iter().map(|ip| (rules.classify(facts, *ip).unwrap_or(AddressType::InternalIp), *ip));
+    let first = node_ips.iter().map(|ip| (classify(ip).unwrap_or(AddressType::InternalIp), *ip));
     let hostname = facts.hostname_address.value().filter(|name| clean_node_name(name).eq_ignore_ascii_case(name));
-    let mut addresses = Vec::new();
-    for (kind, address) in first
-        .chain(others)
-        .map(|(kind, ip)| (kind, ip.to_string()))
-        .chain(hostname.map(|name| (AddressType::Hostname, name.clone())))
-    {
-        let address = NodeAddress { kind, address };
-        if !addresses.contains(&address) {
-            addresses.push(address);
-        }
-    }
-    addresses
+    let mut seen = BTreeSet::new();
+    let ips = first.chain(others).filter(|address| seen.insert(*address)).map(|(kind, ip)| (kind, ip.to_string()));
+    let all = ips.chain(hostname.map(|name| (AddressType::Hostname, name.clone())));
+    all.map(|(kind, address)| NodeAddress { kind, address }).collect()
 }

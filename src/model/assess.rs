@@ -2,9 +2,11 @@
 
 use std::net::IpAddr;
 
+use super::external_ips::hold_external_ips;
+use super::outdated::without_outdated;
 use super::{
-    Conflict, Conventions, Facts, Failure, Field, Identity, Interfaces, NodeIpSource, NodeOptions, Report, Resolved,
-    SourceName, Warning, labels, project, resolve, without_outdated,
+    Conflict, Conventions, Fact, Facts, Failure, Field, Identity, Interfaces, NodeIpSource, NodeOptions, Report,
+    Resolved, Scope, SourceName, Warning, labels, project, resolve,
 };
 
 /// All that counts beside the reports.
@@ -13,9 +15,11 @@ pub struct Criteria<'a> {
     pub conventions: &'a Conventions,
     pub options: &'a NodeOptions,
     pub required: &'a [Field],
+    pub scope: Scope,
+    pub may_ask_api: bool,
     pub always_ask_api: bool,
     pub local: &'a Interfaces,
-    /// They are kept while an interface holds them.
+    /// Oldest first. Of each family, the first that an interface holds is kept.
     pub earlier_node_ips: &'a [IpAddr],
     /// Whether an earlier discovery has succeeded.
     pub is_refresh: bool,
@@ -35,6 +39,8 @@ pub enum ApiNeed {
 
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
+    /// The reports, less the values that do not count.
+    pub reports: Vec<Report>,
     pub resolved: Resolved,
     pub identity: Identity,
     /// The required fields that have no value.
@@ -42,6 +48,8 @@ pub struct Assessment {
     /// At boot an interface may get its address late. Later, the agent notices when it does.
     pub awaits_node_ip: bool,
     pub api: ApiNeed,
+    /// The saved state is this instance's, and with it all that the kubelet is told is known.
+    pub state_suffices: bool,
 }
 
 impl Assessment {
@@ -53,16 +61,23 @@ impl Assessment {
 
 pub fn assess(reports: &[Report], criteria: Criteria) -> Result<Assessment, Conflict> {
     let Criteria { conventions, options, required, local, .. } = criteria;
-    let reports = &without_outdated(reports, conventions);
+    let mut reports = without_outdated(reports, conventions);
+    hold_external_ips(&mut reports, criteria.may_ask_api);
     // cloud-init's copy is as old as this boot, so a live answer since then is newer.
-    let resolved = resolve(reports, conventions.cloud_init_is_fresh && !criteria.state_is_fresh, local)?;
+    let resolved = resolve(&reports, conventions.cloud_init_is_fresh && !criteria.state_is_fresh, local)?;
     let mut identity = project(&resolved, conventions, Some(local), options, criteria.earlier_node_ips);
-    identity.warnings.extend(unanswered(reports, &identity, criteria));
+    identity.warnings.extend(unanswered(&reports, &identity, criteria));
+    let has_addresses = criteria.scope.has_any(Scope::ADDRESSES);
+    identity.warnings.retain(|warning| has_addresses || !matches!(warning, Warning::NoNodeIp(_)));
     let missing_fields: Vec<Field> = required.iter().copied().filter(|field| identity.get(*field).is_none()).collect();
-    let wants_node_ip = options.node_ip_is_explicit() || required.contains(&Field::NodeIp);
+    let wants_node_ip = has_addresses && (options.node_ip_is_explicit() || required.contains(&Field::NodeIp));
     Ok(Assessment {
         awaits_node_ip: wants_node_ip && identity.node_ips.is_empty() && !criteria.is_refresh,
-        api: api_need(reports, &resolved, &missing_fields, criteria),
+        api: api_need(&reports, &resolved, &missing_fields, criteria),
+        state_suffices: resolved.accepted.contains(&SourceName::State)
+            && identity.provider_id.is_some()
+            && has_all_labels(&resolved.facts, options, Scope::ALL),
+        reports,
         resolved,
         identity,
         missing_fields,
@@ -89,16 +104,21 @@ fn api_need(reports: &[Report], resolved: &Resolved, missing_fields: &[Field], c
     for answer in reports.iter().filter(|report| is_current(report.source)).filter_map(Report::answer) {
         current.fill_from(&answer.facts);
     }
+    // What a working service was not asked for is not missing.
+    let scope = if is_current(SourceName::MetadataService) { criteria.scope } else { Scope::ALL };
+    let only_the_api_can_confirm = resolved.sources.get(&Fact::ExternalAddresses) == Some(&SourceName::State)
+        && resolved.facts.external_ips.items().len() > 1;
+    let lacks_addresses = current.fixed_ips.is_unknown() || only_the_api_can_confirm;
     let is_complete = resolved.id_is_sure
-        && has_all_wanted(&current, options)
+        && has_all_labels(&current, options, scope)
+        && !(lacks_addresses && scope.has_any(Scope::ADDRESSES))
         && missing_fields.iter().all(|field| *field == Field::NodeIp);
     if is_complete { ApiNeed::None } else { ApiNeed::Fallback }
 }
 
-fn has_all_wanted(facts: &Facts, options: &NodeOptions) -> bool {
+fn has_all_labels(facts: &Facts, options: &NodeOptions, scope: Scope) -> bool {
     !(facts.zone.is_unknown()
-        || facts.instance_type.is_unknown()
-        || facts.fixed_ips.is_unknown()
+        || (facts.instance_type.is_unknown() && scope.has_any(&[Field::InstanceType]))
         || (options.host_label && facts.host_id.is_unknown())
         || options.tag_labels.iter().any(|wanted| facts.tag(&wanted.tag).is_none()))
 }
@@ -112,6 +132,7 @@ fn unanswered(reports: &[Report], identity: &Identity, criteria: Criteria) -> Op
         .into_iter()
         .filter(|(field, keys)| *field != Field::Region && identity.label_certainty.undecided.contains(keys[0]))
         .map(|(field, _)| field)
+        .filter(|field| *field != Field::InstanceType || criteria.scope.has_any(&[*field]))
         .collect();
     if fields.is_empty() {
         api_absence.filter(|_| criteria.always_ask_api).map(Warning::ApiNotAsked)

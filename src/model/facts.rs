@@ -119,7 +119,7 @@ macro_rules! facts {
         /// Names a field of [`Facts`], or the node IPs, as the key of its source in an identity.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
         #[serde(rename_all = "camelCase")]
-        #[strum(serialize_all = "camelCase")]
+        #[strum(serialize_all = "kebab-case")]
         pub enum Fact {
             InstanceId,
             NodeIps,
@@ -178,6 +178,8 @@ facts! {
     fixed_ips as "addresses" (Addresses): Vec<IpAddr>,
     /// Addresses that lead to the instance from outside.
     external_ips as "externalAddresses" (ExternalAddresses): Vec<IpAddr>,
+    /// Whether those come from a metadata service, which names just one.
+    only_first_external_ip as "onlyFirstExternalAddress" (OnlyFirstExternalAddress): bool,
     /// The Node's address of type `Hostname`.
     hostname_address as "hostnameAddress" (HostnameAddress): String,
     macs as "macs" (Macs): Vec<Mac>,

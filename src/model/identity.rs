@@ -11,10 +11,12 @@ use super::{AddressType, Fact, Field, InstanceState, Nic, NodeAddress, Resources
 /// How far each label may be acted on, where a Node already has one.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct LabelCertainty {
-    /// From a snapshot: it may fill a gap, but never replace a value.
+    /// From a snapshot or the saved state: it may fill a gap, but never replace a value.
     pub fill_only: BTreeSet<String>,
     /// Still wanted, but its value is not known now.
     pub undecided: BTreeSet<String>,
+    /// What release 0.1.0 made of the same name, where that differs. Volumes may select on it, so it stays.
+    pub former_values: BTreeMap<String, String>,
 }
 
 /// Serialises as `show -o json` and `identity.json`.

@@ -1,5 +1,6 @@
 //! This machine's network interfaces.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Facts, Family};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Mac(pub [u8; 6]);
 
@@ -146,13 +147,16 @@ impl Interfaces {
         self.links.iter().flat_map(Interface::usable_ips)
     }
 
-    pub fn holds(&self, ip: IpAddr) -> bool {
-        self.usable_ips().any(|held| held == ip)
+    /// Those of `ips` that an interface holds.
+    pub fn held_among(&self, ips: impl IntoIterator<Item = IpAddr>) -> BTreeSet<IpAddr> {
+        let ips = BTreeSet::from_iter(ips);
+        self.usable_ips().filter(|ip| ips.contains(ip)).collect()
     }
 
     /// Whether the instance has one of this machine's addresses or MACs.
     pub fn belong_to(&self, instance: &Facts) -> bool {
-        let has_mac = |mac: &Mac| self.links.iter().any(|link| link.mac == Some(*mac));
-        instance.fixed_ips.items().iter().any(|ip| self.holds(*ip)) || instance.macs.items().iter().any(has_mac)
+        let macs = BTreeSet::from_iter(instance.macs.items());
+        !self.held_among(instance.fixed_ips.items().iter().copied()).is_empty()
+            || self.links.iter().filter_map(|link| link.mac.as_ref()).any(|mac| macs.contains(mac))
     }
 }

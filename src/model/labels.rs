@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fact, Field, Known, LabelCertainty, NodeOptions, Resolved, Warning};
+use aws_lc_rs::digest::{SHA256, digest};
+use unicode_script::{Script, UnicodeScript};
+
+use super::{Fact, Field, Known, LabelCertainty, NodeOptions, Resolved, SourceName, Warning};
 
 pub const CLOUD: &str = "nodemeta/cloud";
 pub const HOST_ID: &str = "nodemeta/host-id";
@@ -45,6 +48,20 @@ fn clean(raw: &str, legal: fn(char) -> bool, longest: usize) -> String {
 /// A legal label value; a legal one is unchanged. It may be empty.
 pub fn clean_value(raw: &str) -> String {
     clean(raw, is_legal, LONGEST_VALUE)
+}
+
+/// A name as a label's value. Cleaning drops the letters of other scripts, so a hash keeps such names apart.
+pub fn value_for(name: &str) -> String {
+    let is_latin = |c: char| matches!(c.script(), Script::Latin | Script::Common | Script::Inherited);
+    if name.chars().filter(|c| c.is_alphabetic()).all(is_latin) {
+        return clean_value(name);
+    }
+    let hash: String =
+        digest(&SHA256, name.as_bytes()).as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect();
+    match clean(name, is_legal, LONGEST_VALUE - 1 - hash.len()) {
+        cleaned if cleaned.is_empty() => hash,
+        cleaned => format!("{cleaned}-{hash}"),
+    }
 }
 
 /// `name` as a legal Node name. It may be empty.
@@ -94,15 +111,15 @@ pub fn key_refusal(key: &str) -> Option<&'static str> {
 struct Wanted<'a> {
     key: &'a str,
     value: Known<String>,
-    from_snapshot: bool,
+    may_be_old: bool,
 }
 
 fn wanted<'a>(resolved: &Resolved, cloud: &str, options: &'a NodeOptions) -> Vec<Wanted<'a>> {
     let facts = &resolved.facts;
-    let is_snapshot = |fact: Fact| resolved.sources.get(&fact).is_some_and(|source| source.is_snapshot());
-    let fixed = |key, value: &str| Wanted { key, value: Known::Value(value.to_owned()), from_snapshot: false };
-    let fact =
-        |key, value: &Known<String>, field| Wanted { key, value: value.clone(), from_snapshot: is_snapshot(field) };
+    let is_old = |source: &SourceName| source.is_snapshot() || *source == SourceName::State;
+    let may_be_old = |fact: Fact| resolved.sources.get(&fact).is_some_and(is_old);
+    let fixed = |key, value: &str| Wanted { key, value: Known::Value(value.to_owned()), may_be_old: false };
+    let fact = |key, value: &Known<String>, field| Wanted { key, value: value.clone(), may_be_old: may_be_old(field) };
 
     let mut all = vec![fixed(CLOUD, cloud)];
     for (key, beta_key, value, field) in [
@@ -140,7 +157,7 @@ pub(super) fn build(
     warnings: &mut Vec<Warning>,
 ) -> (BTreeMap<String, String>, LabelCertainty) {
     let (mut labels, mut certainty) = (BTreeMap::new(), LabelCertainty::default());
-    for Wanted { key, value, from_snapshot } in wanted(resolved, cloud, options) {
+    for Wanted { key, value, may_be_old } in wanted(resolved, cloud, options) {
         if options.skip_labels.iter().any(|skipped| skipped == key) {
             continue;
         }
@@ -151,19 +168,22 @@ pub(super) fn build(
             continue;
         }
         let Known::Value(raw) = value else {
-            if value.is_unknown() || from_snapshot {
+            if value.is_unknown() || may_be_old {
                 certainty.undecided.insert(key.to_owned());
             }
             continue;
         };
-        let cleaned = clean_value(&raw);
+        let (cleaned, former) = (value_for(&raw), clean_value(&raw));
         if cleaned.is_empty() && !raw.is_empty() {
             warnings.push(Warning::EmptyLabel { key: key.to_owned(), raw });
             continue;
         }
+        if former != cleaned && !former.is_empty() {
+            certainty.former_values.insert(key.to_owned(), former);
+        }
         labels.insert(key.to_owned(), cleaned);
         certainty.fill_only.remove(key);
-        certainty.fill_only.extend(from_snapshot.then(|| key.to_owned()));
+        certainty.fill_only.extend(may_be_old.then(|| key.to_owned()));
     }
     certainty.undecided.retain(|key| !labels.contains_key(key));
     (labels, certainty)

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod assess;
+mod external_ips;
 mod facts;
 mod field;
 mod id;
@@ -15,6 +16,7 @@ mod project;
 mod provider_id;
 mod report;
 mod resolve;
+mod scope;
 pub mod text;
 mod warning;
 
@@ -26,9 +28,9 @@ pub use id::{parse_uuid, same_uuid, swap_byte_order};
 pub use identity::{Identity, LabelCertainty};
 pub use interfaces::{DefaultRoute, Interface, Interfaces, LocalAddress, Mac, is_routable};
 pub use options::{Conventions, Family, IpFamily, NodeIpSource, NodeOptions, Publish, TagLabel};
-pub use outdated::without_outdated;
 pub use project::project;
 pub use provider_id::ProviderIdFormat;
 pub use report::{Answer, Failure, Report, SourceName, Trust};
 pub use resolve::{Conflict, Resolved, resolve};
+pub use scope::Scope;
 pub use warning::Warning;

@@ -1,7 +1,9 @@
 //! Which local address the kubelet is told to use.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use super::addresses::networks;
 use super::text::join;
 use super::{
     AddressRules, AddressType, Facts, Family, Interface, Interfaces, IpFamily, LocalAddress, NodeIpSource, NodeOptions,
@@ -10,23 +12,48 @@ use super::{
 const BOTH: [Family; 2] = [Family::V4, Family::V6];
 
 pub(super) struct Chooser<'a> {
-    pub facts: &'a Facts,
-    /// The addresses that the cloud gave to the instance's NICs.
-    pub named: &'a [IpAddr],
-    pub local: &'a Interfaces,
-    pub rules: &'a AddressRules,
-    pub options: &'a NodeOptions,
+    facts: &'a Facts,
+    local: &'a Interfaces,
+    rules: &'a AddressRules,
+    options: &'a NodeOptions,
+    /// The addresses that the cloud names, that an interface holds and that may be published, each with its place
+    /// in the cloud's order.
+    held_named: BTreeMap<IpAddr, usize>,
+    external: BTreeSet<IpAddr>,
 }
 
-impl Chooser<'_> {
-    /// The node IPs, or why there is no safe choice. `current` ones stay while an interface holds them.
-    pub fn choose(&self, current: &[IpAddr]) -> Result<Vec<IpAddr>, String> {
-        if !current.is_empty() && current.iter().all(|ip| self.local.holds(*ip)) {
-            return Ok(current.to_vec());
+impl<'a> Chooser<'a> {
+    /// `named` are the addresses that the cloud gave to the instance's NICs.
+    pub fn new(
+        facts: &'a Facts,
+        named: &[IpAddr],
+        local: &'a Interfaces,
+        rules: &'a AddressRules,
+        options: &'a NodeOptions,
+    ) -> Self {
+        let mut held = local.held_among(named.iter().copied().filter(|ip| rules.admit(options, *ip)));
+        let held_named = named.iter().copied().filter(|ip| held.remove(ip)).zip(0..).collect();
+        Self {
+            facts,
+            local,
+            rules,
+            options,
+            held_named,
+            external: facts.external_ips.items().iter().copied().collect(),
         }
+    }
+
+    /// The node IPs, or why there is no safe choice. The oldest of the `earlier` ones that is held wins, so a node
+    /// IP stays until it is lost, and its stand-in gives way when it returns.
+    pub fn choose(&self, earlier: &[IpAddr]) -> Result<Vec<IpAddr>, String> {
+        let held = self.local.held_among(earlier.iter().copied());
+        let one_of = |families: &[Family]| {
+            let kept = earlier.iter().find(|ip| held.contains(ip) && families.contains(&Family::of(**ip)));
+            kept.map_or_else(|| self.first_of(families), |ip| Ok(*ip))
+        };
         match &self.options.ip_family {
-            IpFamily::Auto => self.first_of(&BOTH).map(|ip| vec![ip]),
-            IpFamily::Each(families) => families.iter().map(|family| self.first_of(&[*family])).collect(),
+            IpFamily::Auto => one_of(&BOTH).map(|ip| vec![ip]),
+            IpFamily::Each(families) => families.iter().map(|family| one_of(&[*family])).collect(),
         }
     }
 
@@ -73,9 +100,11 @@ impl Chooser<'_> {
         if !self.rules.name_networks() || self.facts.nics.is_unknown() {
             return self.preferred(candidates.into_iter());
         }
+        let networks = networks(self.facts);
         let of_kind = |kind| {
-            let known_as_kind =
-                |ip: &IpAddr| self.named.contains(ip) && self.rules.classify(self.facts, *ip) == Some(kind);
+            let known_as_kind = |ip: &IpAddr| {
+                self.held_named.contains_key(ip) && self.rules.classify(networks.get(ip).copied()) == Some(kind)
+            };
             self.preferred(candidates.iter().copied().filter(known_as_kind))
         };
         of_kind(AddressType::InternalIp).or_else(|| of_kind(AddressType::ExternalIp))
@@ -86,16 +115,23 @@ impl Chooser<'_> {
         candidates.min_by_key(|ip| self.rules.sort_key(*ip))
     }
 
-    fn held_named(&self, family: Family) -> impl Iterator<Item = IpAddr> + '_ {
-        self.named
-            .iter()
-            .copied()
-            .filter(move |ip| Family::of(*ip) == family && self.local.holds(*ip) && self.rules.admit(self.options, *ip))
+    /// In the cloud's order.
+    fn held_named(&self, family: Family) -> impl Iterator<Item = IpAddr> {
+        let mut ips: Vec<_> = self.held_named.keys().copied().filter(|ip| Family::of(*ip) == family).collect();
+        ips.sort_by_key(|ip| self.held_named[ip]);
+        ips.into_iter()
+    }
+
+    /// The best that `fits` among those that the cloud names, on any interface.
+    fn named_on_any(&self, family: Family, fits: impl Fn(IpAddr) -> bool) -> Option<IpAddr> {
+        let first = self.held_named(family).find(|ip| fits(*ip))?;
+        let link = self.local.links.iter().find(|link| link.usable_ips().any(|ip| ip == first))?;
+        self.best_on(link, family, fits)
     }
 
     fn matching(&self, source: &NodeIpSource, family: Family) -> Option<IpAddr> {
         match source {
-            NodeIpSource::Cidr(net) => self.held_named(family).find(|ip| net.contains(ip)).or_else(|| {
+            NodeIpSource::Cidr(net) => self.named_on_any(family, |ip| net.contains(&ip)).or_else(|| {
                 self.local
                     .by_preference()
                     .into_iter()
@@ -105,34 +141,32 @@ impl Chooser<'_> {
                 Some(link) => self.best_on(link, family, |_| true),
                 None => {
                     let nics = self.facts.nics.items().iter().filter(|nic| nic.network.as_ref() == Some(name));
-                    let on_network: Vec<IpAddr> = nics.flat_map(|nic| nic.addresses.clone()).collect();
-                    self.held_named(family).find(|ip| on_network.contains(ip))
+                    let on_network: BTreeSet<IpAddr> = nics.flat_map(|nic| nic.addresses.clone()).collect();
+                    self.named_on_any(family, |ip| on_network.contains(&ip))
                 }
             },
         }
     }
 
-    /// The address of `link` that the cloud names, else its primary one.
+    /// The address of `link` that the cloud names, else its primary one. A leased one beats a static one.
     fn best_on(&self, link: &Interface, family: Family, fits: impl Fn(IpAddr) -> bool) -> Option<IpAddr> {
-        if let Some(named) = self.held_named(family).find(|ip| fits(*ip) && link.usable_ips().any(|held| held == *ip)) {
+        let mut addresses = with_failover_marks(link, family);
+        addresses.retain(|(address, _)| fits(address.ip()));
+        let rank = |(address, is_failover): &(&LocalAddress, bool)| {
+            Some((!address.dynamic, *is_failover, self.held_named.get(&address.ip())?, address.ip()))
+        };
+        if let Some((.., named)) = addresses.iter().filter_map(rank).min() {
             return Some(named);
         }
-        let siblings = siblings(link, family);
-        let candidates: Vec<&LocalAddress> = (0..siblings.len())
-            .filter(|at| !looks_like_failover(&siblings, *at))
-            .map(|at| siblings[at])
-            .filter(|a| {
-                fits(a.ip())
-                    && self.rules.admit(self.options, a.ip())
-                    && !self.facts.external_ips.items().contains(&a.ip())
-            })
+        let candidates: Vec<&LocalAddress> = addresses
+            .into_iter()
+            .filter_map(|(address, is_failover)| (!is_failover).then_some(address))
+            .filter(|a| self.rules.admit(self.options, a.ip()) && !self.external.contains(&a.ip()))
             .collect();
+        let faces_gateway =
+            |a: &LocalAddress| self.local.default_routes.iter().any(|route| a.net.contains(&route.gateway));
         let primary = match family {
-            Family::V4 => {
-                let faces_gateway =
-                    |a: &&&LocalAddress| self.local.default_routes.iter().any(|route| a.net.contains(&route.gateway));
-                candidates.iter().find(faces_gateway).or(candidates.first())
-            }
+            Family::V4 => candidates.iter().min_by_key(|a| (!a.dynamic, !faces_gateway(a))),
             // IPv6 has no primary address, so among several static ones any could be a failover address.
             Family::V6 => candidates
                 .iter()
@@ -144,27 +178,31 @@ impl Chooser<'_> {
     }
 }
 
-impl Interface {
-    /// The addresses that are this machine's to keep: no temporary or failover ones.
-    pub fn lasting_ips(&self) -> Vec<IpAddr> {
-        let of_family = |family| {
-            let siblings = siblings(self, family);
-            let lasting = (0..siblings.len()).filter(|at| !looks_like_failover(&siblings, *at));
-            lasting.map(|at| siblings[at].ip()).collect::<Vec<_>>()
-        };
-        BOTH.into_iter().flat_map(of_family).collect()
+impl Interfaces {
+    /// Whether the default route's interface leaves no choice, whatever addresses the cloud names.
+    pub fn has_obvious_node_ip(&self) -> bool {
+        let addresses = |family| self.default_link(family).map(|link| with_failover_marks(link, family));
+        matches!(addresses(Family::V4).as_deref(), Some([(_, false)]))
     }
 }
 
-fn siblings(link: &Interface, family: Family) -> Vec<&LocalAddress> {
-    link.addresses.iter().filter(|a| a.is_usable() && Family::of(a.ip()) == family).collect()
+impl Interface {
+    /// The addresses that are this machine's to keep: no temporary or failover ones.
+    pub fn lasting_ips(&self) -> Vec<IpAddr> {
+        let all = BOTH.into_iter().flat_map(|family| with_failover_marks(self, family));
+        all.filter(|(_, is_failover)| !is_failover).map(|(address, _)| address.ip()).collect()
+    }
 }
 
-/// Failover daemons add an alias, a lone host address, or a further address in a subnet that is already there.
-fn looks_like_failover(siblings: &[&LocalAddress], at: usize) -> bool {
-    let address = siblings[at];
-    let host_only = address.net.prefix_len() == address.net.max_prefix_len() && !address.dynamic && siblings.len() > 1;
-    let secondary =
-        address.ip().is_ipv4() && siblings[..at].iter().any(|earlier| earlier.net.trunc() == address.net.trunc());
-    address.alias || host_only || secondary
+/// The usable addresses of one family, each with whether it looks like a failover address. Failover daemons add an
+/// alias, a lone host address, or a static address in a subnet that has a leased or an earlier one.
+fn with_failover_marks(link: &Interface, family: Family) -> Vec<(&LocalAddress, bool)> {
+    let usable: Vec<_> = link.addresses.iter().filter(|a| a.is_usable() && Family::of(a.ip()) == family).collect();
+    let mut subnets: BTreeSet<_> = usable.iter().filter(|a| a.dynamic).map(|a| a.net.trunc()).collect();
+    let mut is_failover = |address: &LocalAddress| {
+        let host_only = address.net.prefix_len() == address.net.max_prefix_len() && usable.len() > 1;
+        let secondary = family == Family::V4 && !subnets.insert(address.net.trunc());
+        address.alias || (!address.dynamic && (host_only || secondary))
+    };
+    usable.iter().map(|address| (*address, is_failover(address))).collect()
 }

@@ -11,13 +11,13 @@ use super::{
 
 const SCHEMA_VERSION: u32 = 1;
 
-/// `local` is `None` for an instance that is not this machine. `current_node_ips` are kept while they are held.
+/// `local` is `None` for an instance that is not this machine.
 pub fn project(
     resolved: &Resolved,
     conventions: &Conventions,
     local: Option<&Interfaces>,
     options: &NodeOptions,
-    current_node_ips: &[IpAddr],
+    earlier_node_ips: &[IpAddr],
 ) -> Identity {
     let mut resolved = resolved.clone();
     if conventions.region_is_zone
@@ -41,7 +41,7 @@ pub fn project(
         warnings.push(Warning::NetworkNamesIgnored);
     }
     let named = addresses::named_by_cloud(facts, local);
-    let chosen = local.map(|local| Chooser { facts, named: &named, local, rules, options }.choose(current_node_ips));
+    let chosen = local.map(|local| Chooser::new(facts, &named, local, rules, options).choose(earlier_node_ips));
     let node_ips = chosen.and_then(|chosen| or_warn(chosen, Warning::NoNodeIp, &mut warnings)).unwrap_or_default();
     let (labels, label_certainty) = labels::build(&resolved, conventions.cloud, options, &mut warnings);
 

@@ -49,10 +49,11 @@ impl<'a> SourceAnswer<'a> {
 
 /// The result does not depend on the order of `reports`.
 pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfaces) -> Result<Resolved, Conflict> {
+    let is_of_this_boot = |report: &Report| report.answer().is_none_or(|answer| answer.trust != Trust::MaybeStale);
     let mut reports: Vec<&Report> = reports.iter().collect();
     reports.sort_by_key(|report| match report.source {
         // Just below the live sources.
-        SourceName::CloudInit if cloud_init_above_state => (SourceName::MetadataService, 1),
+        SourceName::CloudInit if cloud_init_above_state && is_of_this_boot(report) => (SourceName::MetadataService, 1),
         source => (source, 0),
     });
     let mut resolved = Resolved::default();

@@ -8,15 +8,19 @@ use crate::config::Target;
 use crate::context::Context;
 use crate::error::Error;
 use crate::host::replace_files;
-use crate::kubelet::{KubeletFlags, target};
+use crate::kubelet::{GivenLabels, KubeletFlags, target};
 use crate::model::Identity;
+
+pub(super) const KUBELET_ENV: &str = "kubelet.env";
+pub(super) const IDENTITY: &str = "identity.json";
 
 /// Returns the files that changed.
 pub fn write_files(context: &Context, identity: &Identity, withheld: &BTreeSet<String>) -> Result<Vec<PathBuf>, Error> {
     let folder = context.output_dir();
     let flags = KubeletFlags::new(identity, context.settings.publish, withheld);
-    let mut files =
-        vec![(folder.join("kubelet.env"), flags.env_file()), (folder.join("identity.json"), json(identity))];
+    // A state folder that cannot be written is reported with the state, and must not cost the kubelet its flags.
+    GivenLabels::save_before(&flags, context, identity).ok();
+    let mut files = vec![(folder.join(KUBELET_ENV), flags.env_file()), (folder.join(IDENTITY), json(identity))];
     files.extend(context.settings.target.map(|target| target::file(&folder, context, target, flags)));
     replace(&files)
 }

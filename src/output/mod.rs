@@ -6,6 +6,7 @@ mod foreign_labels;
 mod json;
 mod list;
 pub mod progress;
+mod stale;
 pub mod style;
 pub mod table;
 
@@ -15,3 +16,4 @@ pub use files::{rewrite_target, write_files};
 pub use foreign_labels::ForeignLabels;
 pub use json::{json, json_line};
 pub use list::{json_list, yaml_list};
+pub use stale::StaleFiles;

@@ -27,7 +27,7 @@ fn a_healthy_node_shows_its_evidence_and_each_sources_result_and_changes_nothing
     line(&report, "openstack", "OpenStack Nova");
     assert_eq!(line(&report, "ovirt", ""), "ovirt none");
     for source in ["metadata-service", "config-drive", "dmi"] {
-        assert!(line(&report, source, "answered").contains(" ms instanceId"));
+        assert!(line(&report, source, "answered").contains(" ms instance-id"));
     }
     line(&report, "cloud-init", "absent");
     line(&report, "ok", "cloud.conf is well-formed");
@@ -102,4 +102,25 @@ fn text_from_the_cloud_adds_no_line_and_no_escape() {
     let root = nova_guest(json!({"availability_zone": "a\nproblem\u{1b}[2J"}));
     let report = doctor(&Nodemeta::offline(&root).with(&["--zone", "b"])).success().never_shows("\u{1b}");
     assert!(!report.stdout.contains("\nproblem"), "{report}");
+}
+
+#[test]
+fn each_missing_label_is_named_with_the_setting_that_supplies_it() {
+    let root = nova_guest(json!({}));
+    let report = doctor(&Nodemeta::offline(&root).with(&["--label-from-tag", "rack"])).success();
+    for (key, setting) in [
+        ("topology.kubernetes.io/region", "set region"),
+        (TYPE_LABEL, "set instance-type"),
+        ("tag.nodemeta/rack", "set label = tag.nodemeta/rack="),
+    ] {
+        line(&report, "warning", &format!("the label {key} is missing"));
+        assert!(line(&report, " ", setting).ends_with(&format!("skip-label = {key}")));
+    }
+    let node = Nodemeta::offline(&root).with(&["--region", "north", "--skip-label", TYPE_LABEL]);
+    doctor(&node).success().never_shows("is missing");
+}
+
+#[test]
+fn the_example_shows_no_path_of_the_machine_that_made_it() {
+    Nodemeta::replay(&repo("examples/openstack")).run(&["doctor"]).success().never_shows("/tmp/nodemeta-test");
 }

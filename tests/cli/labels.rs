@@ -38,11 +38,11 @@ fn a_value_is_cleaned_no_more_than_it_must_be_and_stays_raw_in_json() {
 
 #[test]
 fn a_value_with_nothing_legal_is_left_out_with_a_warning() {
-    let root = nova_guest(json!({"availability_zone": "华东"}));
+    let root = nova_guest(json!({"availability_zone": "☁ / ☁"}));
     let node = Nodemeta::offline(&root);
     let output = node.run(&["labels"]).success().says(ZONE_LABEL);
     assert_eq!(output.line(), "nodemeta/cloud=openstack");
-    assert_eq!(node.get("zone"), "华东");
+    assert_eq!(node.get("zone"), "☁ / ☁");
 }
 
 #[test]
@@ -96,4 +96,21 @@ fn a_skipped_label_is_left_out_but_its_value_is_still_reported() {
     let root = nova_guest(json!({}));
     let node = Nodemeta::offline(&root).with(&["--skip-label", ZONE_LABEL]);
     assert_fields(&node.show(), json!({"zone": "zone-a", "labels": {"nodemeta/cloud": "openstack"}}));
+}
+
+#[test]
+fn names_in_other_scripts_stay_apart_and_others_stay_as_they_were() {
+    let root = nova_guest(json!({}));
+    let value = |name: &str| labels(&Nodemeta::offline(&root).with(&["--zone", name])).remove(ZONE_LABEL).unwrap();
+    for (name, expected) in [
+        ("华东1区", "1-8ea52d79".to_owned()),
+        ("华北1区", "1-3ef9083b".into()),
+        ("Москва", "eb63f79a".into()),
+        (&format!("{}区", "a".repeat(70)), format!("{}-e1e7cfd1", "a".repeat(54))),
+        ("1", "1".into()),
+        ("Zürich 1", "Z-rich-1".into()),
+        ("Zu\u{308}rich ① 😀", "Zu-rich".into()),
+    ] {
+        assert_eq!(value(name), expected);
+    }
 }

@@ -69,3 +69,14 @@ fn a_capture_may_have_8_mib() {
     run(8 << 20).success();
     run((8 << 20) + 1).fails(2).says("8 MiB");
 }
+
+#[test]
+fn fifty_thousand_addresses_are_all_listed() {
+    let many = Vec::from_iter((1..=50_000).map(|number| format!("2001:db8::{number:x}")));
+    let document = serde_json::json!({"links": [], "networks": [{"ip_address": many}]}).to_string();
+    let path = "/openstack/latest/network_data.json";
+    let service = Mock::start(nova_except("server1", path, move |_, _| Reply::ok(document.clone())));
+    let root = Root::openstack(SERVER1);
+    let listed = Nodemeta::loopback(&root, &service.url()).get("internal-ip");
+    assert_eq!(listed.matches("2001:db8::").count(), 50_000);
+}

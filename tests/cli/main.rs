@@ -27,6 +27,7 @@ mod rules;
 mod samples;
 mod settings;
 mod setup;
+mod state;
 mod stored_formats;
 mod support;
 mod terminal;

@@ -41,9 +41,39 @@ fn requests_in_one_round(
 }
 
 #[test]
-fn nova_gets_at_most_five_requests_all_side_by_side() {
-    let paths = requests_in_one_round(&Root::openstack(SERVER2), nova_metadata("server2"));
-    assert!(paths.len() <= 5, "{paths:?}");
+fn for_labels_nova_gets_two_requests_side_by_side() {
+    let mut paths = requests_in_one_round(&Root::openstack(SERVER2), nova_metadata("server2"));
+    paths.sort();
+    assert_eq!(paths, [INSTANCE_TYPE, META_DATA]);
+}
+
+#[test]
+fn get_asks_only_for_its_field_and_prints_what_show_does() {
+    let root = Root::openstack(SERVER2);
+    let whole = Mock::start(barrier(5, nova_metadata("server2")));
+    let identity = Nodemeta::loopback(&root, &whole.url()).with(&["--timeout", "20s"]).show();
+    assert_eq!(whole.requests().len(), 5);
+    for (field, expected, requests) in [
+        ("provider-id", &identity["providerId"], 1),
+        ("zone", &identity["zone"], 1),
+        ("name", &identity["name"], 1),
+        ("instance-type", &identity["instanceType"], 2),
+        ("external-ip", &addresses(&identity, "ExternalIP")[0].into(), 4),
+    ] {
+        let service = Mock::start(nova_metadata("server2"));
+        let output = Nodemeta::loopback(&root, &service.url()).run(&["get", field]).success();
+        assert_eq!((output.line(), service.requests().len()), (expected.as_str().unwrap(), requests), "{field}");
+        output.never_shows("no source knows");
+    }
+}
+
+#[test]
+fn what_was_not_asked_for_is_no_reason_to_ask_the_api() {
+    let (api, service) = (OpenStackApi::start(), Mock::start(nova_metadata("server1")));
+    let root = Root::openstack(SERVER1).cloud_conf(&api.cloud_conf());
+    let node = Nodemeta::loopback(&root, &service.url());
+    assert_eq!(labels(&node)[ZONE_LABEL], node.get("zone"));
+    assert_eq!(api.requests(), (0, 0));
 }
 
 #[test]

@@ -127,7 +127,8 @@ fn a_long_wait_is_explained_once_on_stderr() {
 fn a_wait_for_the_node_ip_is_explained_too() {
     let root = nova_guest(json!({}));
     let node = Nodemeta::offline(&root).with(&["--timeout", FOREVER, "--node-ip-from", "absent0"]);
-    node.spawn(&["labels"]).wait_for_log("waiting for an address");
+    node.spawn(&["write"]).wait_for_log("waiting for an address");
+    node.run(&["labels"]).success().never_shows("node IP");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Nova's metadata service at its own addresses, which here belong to a mock in a sealed namespace.
 
 use std::process::Command;
-use std::sync::Once;
+use std::sync::{Arc, Once, OnceLock};
 
 use serde_json::json;
 use testkit::*;
@@ -149,4 +149,63 @@ fn a_capture_of_the_service_replays() {
     let node = Nodemeta::inside(&root, &vm.guest);
     node.run(&["capture", "saved"]).success();
     assert_eq!(Nodemeta::replay(&node.path("saved")).show(), node.show());
+}
+
+#[test]
+fn an_ipv6_link_that_comes_up_late_is_tried_while_ipv4_packets_are_dropped() {
+    let vm = Vm::without_nics().nic("eth0", SERVER1_MAC, &["192.0.2.10/24"]).gateway("eth0", "192.0.2.1/24");
+    vm.guest.sysctl("net/ipv6/conf/eth0/disable_ipv6", "1");
+    vm.cloud.ip("address add fe80::a9fe:a9fe/64 dev eth0");
+    let _service = vm.cloud.mock("[::]:80", nova_metadata("server1"));
+    let root = without_uuid();
+    let node = Nodemeta::inside(&root, &vm.guest);
+    let running = node.spawn(&["get", "instance-id", "--timeout=1h"]);
+    running.wait_for_log("waiting for");
+    vm.guest.sysctl("net/ipv6/conf/eth0/accept_dad", "1");
+    vm.guest.sysctl("net/ipv6/conf/eth0/disable_ipv6", "0");
+    assert_eq!(running.wait().success().line(), SERVER1);
+}
+
+#[test]
+fn labels_asks_for_the_addresses_only_to_confirm_whose_the_answer_is() {
+    for (root, requests) in [(Root::openstack(SERVER1), 2), (without_uuid(), 5)] {
+        let (vm, service) = ipv4_guest(SERVER1_MAC, "192.0.2.10/24");
+        assert!(Nodemeta::inside(&root, &vm.guest).run(&["labels"]).success().line().contains("zone=zone-a"));
+        assert_eq!(service.requests().len(), requests);
+    }
+    let (vm, _service) = ipv4_guest("52:54:00:00:00:01", "192.0.2.99/24");
+    for root in [Root::openstack(ID), without_uuid()] {
+        Nodemeta::inside(&root, &vm.guest).run(&["labels", "--timeout", "1s"]).never_shows("zone-a");
+    }
+}
+
+#[test]
+fn the_kubelet_waits_for_the_addresses_only_where_they_decide_its_node_ip() {
+    for (has_vip, asked_before_ready) in [(false, 2), (true, 5)] {
+        let (vm, service) = ipv4_guest(SERVER1_MAC, if has_vip { "192.0.2.5/24" } else { "192.0.2.10/24" });
+        vm.guest.ip("address replace 192.0.2.10/24 dev eth0");
+        let (nova, is_ready) = (nova_metadata("server1"), Arc::new(OnceLock::new()));
+        let released = is_ready.clone();
+        service.set_handler(move |request| {
+            if !has_vip && !request.path.ends_with("meta_data.json") && !request.path.ends_with("instance-type") {
+                released.wait();
+            }
+            nova(request)
+        });
+        let root = Root::openstack(SERVER1);
+        let (node, systemd) = Systemd::supervise(Nodemeta::inside(&root, &vm.guest));
+        let agent = node.spawn(&["run", "--timeout=1h", "--refresh=1h"]);
+        systemd.until("READY=1");
+        let flags = node.output_file("kubelet.env");
+        assert!(flags.contains("--node-ip=192.0.2.10 ") && service.requests().len() >= asked_before_ready, "{flags}");
+        is_ready.set(()).unwrap();
+        agent.wait_until("the state", || node.state_dir().join("state.json").exists());
+        assert_eq!(node.output_file("kubelet.env"), flags);
+        assert_nova_view(
+            &serde_json::from_str(&node.output_file("identity.json")).unwrap(),
+            "server1",
+            "metadata-service",
+        );
+        assert_eq!(service.requests().iter().filter(|request| request.attempt == 0).count(), 5);
+    }
 }

@@ -270,3 +270,59 @@ fn k3s_gets_no_lone_node_ip_when_the_other_family_is_on_another_nic() {
     let vm = vm.nic("eth1", "02:00:00:00:00:02", &["2001:db8:1::10/64"]).gateway("eth1", "2001:db8:1::1/64");
     assert!(!has_node_ip(&vm));
 }
+
+#[test]
+fn a_stand_in_gives_way_when_the_lost_address_returns() {
+    let with_ipv6 = || one_nic(&["192.0.2.10/24", "2001:db8::10/64"]).gateway("eth0", "2001:db8::1/64");
+    let with_second_nic = || {
+        let vm = one_nic(&["192.0.2.10/24"]).nic("eth1", "fa:16:3e:00:00:0b", &["198.51.100.10/24"]);
+        vm.guest.ip("route add default via 198.51.100.1 metric 500");
+        vm
+    };
+    for (vm, stand_in) in [(with_ipv6(), "2001:db8::10"), (with_second_nic(), "198.51.100.10")] {
+        let root = one_port();
+        let node = node(&root, &vm, &[]);
+        let agent = node.spawn(&["run", "--refresh=1h"]);
+        let flags = || std::fs::read_to_string(node.output_dir().join("kubelet.env")).unwrap_or_default();
+        let wait_for = |ip: &str| agent.wait_until(ip, || flags().contains(&format!("--node-ip={ip} ")));
+        wait_for("192.0.2.10");
+        vm.guest.ip("address delete 192.0.2.10/24 dev eth0");
+        wait_for(stand_in);
+        vm.guest.ip("address add 192.0.2.10/24 dev eth0");
+        vm.guest.ip("route add default via 192.0.2.1");
+        wait_for("192.0.2.10");
+    }
+}
+
+#[test]
+fn a_node_ip_that_was_never_lost_stays_when_the_default_route_moves() {
+    let (root, vm) = (two_ports(), two_nics());
+    let node = node(&root, &vm, &[]);
+    let mut agent = node.spawn(&["run", "--refresh=1h"]);
+    agent.wait_for_log(r#"node-ip "192.0.2.20""#);
+    vm.guest.ip("route replace default via 198.51.100.1");
+    root.write("etc/nodemeta/nodemeta.conf", "label = pass=2\n");
+    agent.signal(Signal::Hup);
+    agent.wait_for_log("pass");
+    agent.wait_until("the files", || node.output_file("kubelet.env").contains("pass=2"));
+    assert!(node.output_file("kubelet.env").contains("--node-ip=192.0.2.20 "));
+}
+
+#[test]
+fn a_vpns_default_route_in_a_table_of_its_own_does_not_count() {
+    let vm = one_nic(&["192.0.2.10/24", "2001:db8::10/64"]).nic("tailscale0", "02:00:00:00:00:52", &["fd7a::1/128"]);
+    vm.guest.ip("-6 route add default dev tailscale0 table 52 metric 1");
+    vm.guest.ip("route add default dev tailscale0 table 52");
+    let root = unnamed();
+    let node = node(&root, &vm, &["--ip-family=ipv4,ipv6"]);
+    assert_eq!(node.get("node-ip"), "192.0.2.10,2001:db8::10");
+    vm.guest.ip("-6 route add default via 2001:db8::1 dev eth0");
+    assert_eq!(node.get("node-ip"), "192.0.2.10,2001:db8::10");
+}
+
+#[test]
+fn a_leased_address_beats_a_vip_that_came_first() {
+    let (root, vm) = (unnamed(), one_nic(&["192.0.2.5/24"]));
+    vm.guest.ip("address add 192.0.2.10/24 dev eth0 valid_lft 3600 preferred_lft 3600");
+    assert_eq!(node(&root, &vm, &[]).get("internal-ip"), "192.0.2.10");
+}

@@ -92,6 +92,8 @@ fn check_plan(node: &Node, options: &Options) {
         labels: [(ZONE.into(), "new".into())].into(),
         fill_only: Default::default(),
         undecided: Default::default(),
+        given_to_kubelet: Default::default(),
+        former_values: Default::default(),
         skipped: Default::default(),
         annotations: Default::default(),
         addresses: Vec::new(),

@@ -16,7 +16,7 @@ use crate::cloud::common::service_reader::{self, Entry, Role, ServiceReader};
 use crate::cloud::{Attempt, CloudContext, Source};
 use crate::host::lock;
 use crate::model::text::join;
-use crate::model::{Answer, Failure, Interfaces, Known, SourceName, parse_uuid};
+use crate::model::{Answer, Failure, Field, Interfaces, Known, SourceName, parse_uuid};
 use crate::net::Service;
 
 /// How long one wave of the search has before the next joins it.
@@ -26,15 +26,16 @@ const CONNECT_LIMIT: Duration = Duration::from_millis(1200);
 const DNS_LIMIT: Duration = Duration::from_secs(2);
 
 const fn entry(path: &'static str, role: Role) -> Entry {
-    Entry { path, shape: Shape::Text, role }
+    Entry { path, shape: Shape::Text, role, only_for: &[] }
 }
 
+const NAMES: &[Field] = &[Field::Name, Field::Hostname, Field::NodeName];
 const ENTRIES: [Entry; 6] = [
     entry("latest/meta-data/instance-id", Role::Identifies),
-    entry("latest/meta-data/service-offering", Role::Changes),
+    Entry { only_for: &[Field::InstanceType], ..entry("latest/meta-data/service-offering", Role::Changes) },
     entry("latest/meta-data/availability-zone", Role::Changes),
     entry("latest/meta-data/vm-id", Role::Stays),
-    entry("latest/meta-data/local-hostname", Role::Stays),
+    Entry { only_for: NAMES, ..entry("latest/meta-data/local-hostname", Role::Stays) },
     entry("latest/meta-data/local-ipv4", Role::Stays),
 ];
 const HOST_ENTRY: Entry = entry("latest/meta-data/hypervisor-host-name", Role::Changes);

@@ -14,6 +14,8 @@ pub const INSTANCE_DATA: &str = "/run/cloud-init/instance-data.json";
 /// Old versions put the user data in there.
 pub const LIMIT: u64 = 4 << 20;
 pub const DATASOURCE_FILE: &str = "/var/lib/cloud/instance/datasource";
+/// With `manual_cache_clean`, cloud-init fills `/run` from its cache and never asks whether the instance is new.
+const MANUAL_CLEAN_MARKER: &str = "/var/lib/cloud/instance/manual-clean";
 pub const CONFIG_DRIVE: &str = "configdrive";
 const ID_FILES: [(&str, Trust); 2] =
     [("/run/cloud-init/.instance-id", Trust::Direct), ("/var/lib/cloud/data/instance-id", Trust::MaybeStale)];
@@ -76,7 +78,7 @@ impl Reader {
             .collect();
         instant_source(SourceName::CloudInit, move || {
             let paths: Vec<&str> = own.iter().map(String::as_str).chain(ALWAYS_KEPT).collect();
-            match host.file(INSTANCE_DATA, LIMIT, |bytes| Ok(keep(&parse_object(bytes)?, &paths, &tags))) {
+            let answer = match host.file(INSTANCE_DATA, LIMIT, |bytes| Ok(keep(&parse_object(bytes)?, &paths, &tags))) {
                 Ok(data) => interpret(&data).map(Answer::from),
                 Err(failure) => match self.id_from_files(&host) {
                     Some(answer) => {
@@ -84,7 +86,12 @@ impl Reader {
                     }
                     None => Err(failure),
                 },
-            }
+            }?;
+            Ok(if host.text(MANUAL_CLEAN_MARKER).is_ok() {
+                Answer { trust: Trust::MaybeStale, ..answer }
+            } else {
+                answer
+            })
         })
     }
 

@@ -1,6 +1,7 @@
 //! Reading the documents of a metadata service, and asking for none twice.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use serde_json::Value;
 use super::document::{Documents, Shape};
 use crate::cloud::{Attempt, CloudContext};
 use crate::host::lock;
-use crate::model::{Failure, Trust};
+use crate::model::{Failure, Field, Scope, Trust};
 use crate::net::Service;
 
 #[derive(Debug, Clone, Copy)]
@@ -18,6 +19,14 @@ pub struct Entry {
     pub path: &'static str,
     pub shape: Shape,
     pub role: Role,
+    /// It is read only if one of these is wanted. With none, it is always read.
+    pub only_for: &'static [Field],
+}
+
+impl Entry {
+    fn is_in(&self, scope: Scope) -> bool {
+        self.only_for.is_empty() || scope.has_any(self.only_for)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,14 +42,21 @@ pub enum Role {
 /// Ample for a service to finish writing a file.
 const REWRITE_TIME: Duration = Duration::from_millis(100);
 
-/// A 404 is kept as `None`.
-type Held = BTreeMap<&'static str, Option<Value>>;
+#[derive(Default)]
+struct Held {
+    round: u64,
+    /// A 404 is kept as `None`.
+    documents: BTreeMap<&'static str, Option<Value>>,
+    /// Those of the documents that come from an earlier round.
+    carried_over: Vec<&'static str>,
+    /// The identifying document that those came with.
+    owner: Option<Value>,
+}
 
 pub struct ServiceReader {
     entries: Vec<Entry>,
     rereads_empty: bool,
-    /// The round, and what has been read for it.
-    held: Mutex<(u64, Held)>,
+    held: Mutex<Held>,
 }
 
 impl ServiceReader {
@@ -61,18 +77,17 @@ impl ServiceReader {
         service: &Service,
         attempt: &Attempt,
     ) -> Result<Option<Failure>, Failure> {
-        let missing = self.missing_in(attempt);
+        self.begin_round(attempt);
         let mut failures = Vec::new();
-        if attempt.requests.is_refresh {
-            for entry in missing {
-                if let Err(failure) = self.fetch_one(context, service, attempt, entry).await {
-                    failures.push(failure);
-                    break;
-                }
-            }
-        } else {
-            let results =
-                join_all(missing.into_iter().map(|entry| self.fetch_one(context, service, attempt, entry))).await;
+        // An answer about another instance than before makes more of them missing.
+        while let missing = self.missing(attempt)
+            && let (Some(first), true) = (missing.first(), failures.is_empty())
+        {
+            let now = if attempt.requests.is_refresh { std::slice::from_ref(first) } else { &missing };
+            let results = tokio::select! {
+                results = join_all(now.iter().map(|entry| self.fetch_one(context, service, attempt, *entry))) => results,
+                never = self.probe(context, service, attempt) => match never {},
+            };
             failures.extend(results.into_iter().filter_map(Result::err));
         }
         // A server that is struggling sets the pace of the next attempt, not a refused connection beside it.
@@ -85,29 +100,51 @@ impl ServiceReader {
 
     /// What has been read, once that says whose it is.
     pub fn documents(&self) -> Option<Documents> {
-        let (_, held) = &*lock(&self.held);
-        let identified =
-            self.entries.iter().all(|entry| entry.role != Role::Identifies || held.contains_key(entry.path));
-        identified.then(|| held.iter().filter_map(|(path, value)| Some(((*path).to_owned(), value.clone()?))).collect())
+        let held = &lock(&self.held).documents;
+        let read = held.iter().filter_map(|(path, value)| Some(((*path).to_owned(), value.clone()?)));
+        self.paths(Role::Identifies).all(|path| held.contains_key(path)).then(|| read.collect())
     }
 
     pub fn is_from(&self, attempt: &Attempt) -> bool {
-        lock(&self.held).0 == attempt.round
+        lock(&self.held).round == attempt.round
     }
 
     /// For when what was read turned out to be no answer.
     pub fn forget(&self) {
-        lock(&self.held).1.clear();
+        lock(&self.held).documents.clear();
     }
 
-    fn missing_in(&self, attempt: &Attempt) -> Vec<Entry> {
-        let (round, held) = &mut *lock(&self.held);
-        if *round != attempt.round {
-            *round = attempt.round;
-            let stays = |path: &str| self.entries.iter().any(|entry| entry.path == path && entry.role == Role::Stays);
-            held.retain(|path, value| stays(path) && !attempt.addresses_changed && !self.may_be_unwritten(value));
+    fn paths(&self, role: Role) -> impl Iterator<Item = &'static str> {
+        self.entries.iter().filter(move |entry| entry.role == role).map(|entry| entry.path)
+    }
+
+    fn begin_round(&self, attempt: &Attempt) {
+        let Held { round, documents, carried_over, .. } = &mut *lock(&self.held);
+        if std::mem::replace(round, attempt.round) != attempt.round {
+            let is_identified = self.paths(Role::Identifies).all(|path| documents.contains_key(path));
+            documents.retain(|path, value| {
+                let stays = self.paths(Role::Stays).any(|stays| stays == *path) && !attempt.addresses_changed;
+                stays && (is_identified || carried_over.contains(path)) && !self.may_be_unwritten(value)
+            });
+            *carried_over = documents.keys().copied().collect();
         }
-        self.entries.iter().filter(|entry| !held.contains_key(entry.path)).copied().collect()
+    }
+
+    fn missing(&self, attempt: &Attempt) -> Vec<Entry> {
+        let held = &lock(&self.held).documents;
+        let is_wanted = |entry: &&Entry| entry.is_in(attempt.scope);
+        self.entries.iter().filter(is_wanted).filter(|entry| !held.contains_key(entry.path)).copied().collect()
+    }
+
+    /// A service that has begun to answer is waited for. Where few requests are sent and all are slow, one more tells
+    /// that from a dead service, so that a snapshot does not win where a full round would have had the live value.
+    async fn probe(&self, context: &CloudContext, service: &Service, attempt: &Attempt) -> Infallible {
+        tokio::time::sleep(context.settings.live_wait / 2).await;
+        let left_out = self.entries.iter().find(|entry| !entry.is_in(attempt.scope));
+        if let Some(entry) = left_out.filter(|_| !attempt.requests.is_answering()) {
+            self.fetch_one(context, service, attempt, *entry).await.ok();
+        }
+        std::future::pending().await
     }
 
     fn may_be_unwritten(&self, value: &Option<Value>) -> bool {
@@ -132,7 +169,11 @@ impl ServiceReader {
         if value.is_none() && entry.role == Role::Identifies {
             return Err(Failure::retry(format!("{}: answered 404 Not Found", service.url(entry.path))));
         }
-        lock(&self.held).1.insert(entry.path, value);
+        let Held { documents, carried_over, owner, .. } = &mut *lock(&self.held);
+        if entry.role == Role::Identifies && std::mem::replace(owner, value.clone()) != value {
+            carried_over.drain(..).for_each(|path| _ = documents.remove(path));
+        }
+        documents.insert(entry.path, value);
         Ok(())
     }
 }

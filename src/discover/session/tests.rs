@@ -67,7 +67,12 @@ async fn run(need: ApiNeed, script: &[(SourceName, &[Act])]) -> Run {
         })
         .collect();
     let sources: Vec<_> = scripted.iter().map(|source| source.clone() as Arc<dyn Source>).collect();
-    let policy = Policy { timeout: Duration::from_secs(60), live_wait: Duration::from_secs(2), retries: true };
+    let policy = Policy {
+        timeout: Duration::from_secs(60),
+        live_wait: Duration::from_secs(2),
+        retries: true,
+        hurries_api: false,
+    };
     let assess = |reports: &[Report]| {
         let described = reports.iter().any(|report| report.answer().is_some());
         let resolved = Resolved { described, id_is_sure: true, ..Resolved::default() };

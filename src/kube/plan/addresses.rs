@@ -1,5 +1,6 @@
 //! The Node's addresses, where no cloud controller writes them.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::NodeAddress as Address;
@@ -14,13 +15,10 @@ pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
 
 pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
     let current = &node.addresses;
-    let mut wanted: Vec<Address> = Vec::new();
-    for address in &desired.addresses {
-        let address = node::address(address.kind, address.address.clone());
-        if !wanted.contains(&address) {
-            wanted.push(address);
-        }
-    }
+    let mut seen = BTreeSet::new();
+    let distinct = desired.addresses.iter().filter(|address| seen.insert((address.kind, &address.address)));
+    let mut wanted: Vec<Address> =
+        distinct.map(|address| node::address(address.kind, address.address.clone())).collect();
     if wanted.iter().all(is_hostname) {
         return;
     }
@@ -35,8 +33,9 @@ pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
     }
     lead_with_the_kubelets(plan, node, desired, &mut wanted);
 
-    let is_held = |address: &&Address| desired.held_ips.iter().any(|ip| is_ip(address, *ip));
-    let misses_a_held_one = wanted.iter().filter(is_held).any(|address| !current.contains(address));
+    let is_held = |address: &&Address| address.address.parse().is_ok_and(|ip| desired.held_ips.contains(&ip));
+    let listed: BTreeSet<_> = current.iter().map(|address| (&address.type_, &address.address)).collect();
+    let misses_a_held_one = wanted.iter().filter(is_held).any(|it| !listed.contains(&(&it.type_, &it.address)));
     if wanted == *current || (desired.addresses_may_be_stale && !is_new && !misses_a_held_one) {
         return;
     }

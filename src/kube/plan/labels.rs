@@ -116,16 +116,24 @@ impl Draft<'_> {
         put(&mut self.record, key, value);
     }
 
+    fn holds_former_value(&self, key: &str) -> bool {
+        let former = value(&self.desired.former_values, key);
+        former.is_some() && former == value(self.current, key) && self.desired.labels.contains_key(key)
+    }
+
     fn decide(&mut self, key: &str) {
         let desired = self.desired;
         let (current, recorded) = (value(self.current, key), value(self.recorded, key));
         let current = current.filter(|value| !(is_placeholder(key, value) && desired.labels.contains_key(key)));
-        let ours = current == recorded;
+        let given = desired.given_to_kubelet.get(key).map_or(&[][..], Vec::as_slice);
+        let is_given = given.iter().any(|value| current == Some(value));
         // The partner may know what we cannot, or know it sooner.
         let is_partners = current.is_some() && current == value(&self.partners, key);
+        let ours = current == recorded || (is_given && !is_partners);
         let snapshot = desired.fill_only.contains(key);
         match (value(&desired.labels, key), current) {
             _ if desired.skipped.contains(key) => put(&mut self.record, key, None),
+            _ if self.holds_former_value(key) && !self.overwrite => {}
             // The record is at least as fresh as a snapshot.
             (wanted @ Some(_), None) if snapshot => self.own(key, recorded.or(wanted)),
             (wanted @ Some(_), _) if current.is_none() || current == wanted => {
@@ -185,7 +193,9 @@ impl Draft<'_> {
             plan.foreign_labels.insert(key.clone());
             let Some(stays) = stays else { continue };
             let why = if self.desired.fill_only.contains(key) {
-                "a value from a snapshot replaces nothing"
+                "a value from a snapshot or the saved state replaces nothing"
+            } else if self.holds_former_value(key) {
+                "an earlier release wrote the name so, and volumes may select on it; see overwrite-labels"
             } else if value(&self.partners, key) == Some(stays) {
                 "the agent and the controller see different values, and the later one stays"
             } else {

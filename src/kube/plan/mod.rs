@@ -30,7 +30,7 @@ pub enum Writer {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
-    /// Why this is not our Node. If set, there are no writes and no differences.
+    /// Why this is not our Node. If set, it has no say in anything else.
     pub refusal: Option<String>,
     pub paused: bool,
     /// In the order in which to send them. Each is valid for this version of the Node only.
@@ -142,6 +142,7 @@ pub fn plan(node: &Node, desired: &Desired, options: &Options) -> Plan {
     if plan.refusal.is_some() {
         plan.writes.clear();
         plan.differences.clear();
+        plan.foreign_labels.clear();
     }
     plan
 }

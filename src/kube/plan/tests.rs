@@ -27,11 +27,13 @@ pub(crate) fn wanting(labels: Pairs) -> Desired {
         labels: map(labels),
         fill_only: BTreeSet::new(),
         undecided: BTreeSet::new(),
+        given_to_kubelet: BTreeMap::new(),
+        former_values: BTreeMap::new(),
         skipped: BTreeSet::new(),
         annotations: BTreeMap::new(),
         addresses: Vec::new(),
         addresses_may_be_stale: false,
-        held_ips: Vec::new(),
+        held_ips: BTreeSet::new(),
         zone_pending: false,
     }
 }
@@ -99,6 +101,27 @@ fn another_value_is_reported_and_stays_unless_overwritten() {
         assert!(plan.foreign_labels.contains(ZONE));
         zone_goes(&desired, true, from, ["new", "new"]);
     }
+}
+
+#[test]
+fn a_value_that_our_flag_gave_the_kubelet_is_ours() {
+    let mut desired = wanting(&[(ZONE, "new")]);
+    desired.given_to_kubelet.insert(ZONE.into(), vec!["given".into()]);
+    zone_goes(&desired, false, ["given", ""], ["new", "new"]);
+    zone_goes(&desired, false, ["given", "new"], ["new", "new"]);
+    zone_goes(&desired, false, ["theirs", ""], ["theirs", ""]);
+}
+
+#[test]
+fn an_earlier_releases_value_for_the_same_name_stays_until_overwritten() {
+    let mut desired = wanting(&[(ZONE, "1-0123abcd")]);
+    desired.former_values.insert(ZONE.into(), "1".into());
+    for from in [["1", "1"], ["1", ""]] {
+        let plan = zone_goes(&desired, false, from, from);
+        assert!(plan.differences[0].message.contains("an earlier release") && plan.foreign_labels.contains(ZONE));
+        zone_goes(&desired, true, from, ["1-0123abcd"; 2]);
+    }
+    zone_goes(&desired, false, ["2", "2"], ["1-0123abcd"; 2]);
 }
 
 #[test]
@@ -299,7 +322,7 @@ fn the_kubelets_node_ip_comes_first() {
 fn a_node_ip_that_only_the_machine_knows_is_kept() {
     let (mut node, mut desired) = uninitialized();
     node.metadata.annotations = map(&[(PROVIDED_NODE_IP, "198.51.100.9")]);
-    desired.held_ips = vec!["198.51.100.9".parse().unwrap()];
+    desired.held_ips = ["198.51.100.9".parse().unwrap()].into();
     let plan = plan(&node, &desired, &options(true, false));
     assert_eq!(planned_addresses(&plan)[..2], ["198.51.100.9", "192.0.2.10"]);
     assert_eq!(plan.differences, []);
@@ -311,12 +334,12 @@ fn stale_addresses_serve_only_a_new_node_or_a_new_local_address() {
     let writes =
         |node: &Node, desired: &Desired| kinds(&plan(node, desired, &options(true, false))).contains(&Kind::Addresses);
     desired.addresses_may_be_stale = true;
-    desired.held_ips = vec!["192.0.2.10".parse().unwrap()];
+    desired.held_ips = ["192.0.2.10".parse().unwrap()].into();
     node.addresses.insert(0, address(AddressType::InternalIp, "192.0.2.10".into()));
     assert!(writes(&node, &desired));
     node.taints.clear();
     assert!(!writes(&node, &desired));
-    desired.held_ips.push("2001:db8::10".parse().unwrap());
+    desired.held_ips.insert("2001:db8::10".parse().unwrap());
     assert!(writes(&node, &desired));
 }
 
@@ -334,7 +357,7 @@ fn a_pending_zone_keeps_the_taint_and_no_addresses_erase_none() {
 fn an_initialised_node_keeps_its_first_address_while_that_is_valid() {
     let (mut node, mut desired) = uninitialized();
     node.taints.clear();
-    desired.held_ips = vec!["198.51.100.9".parse().unwrap()];
+    desired.held_ips = ["198.51.100.9".parse().unwrap()].into();
     for (first, stays) in [("2001:db8::10", true), ("203.0.113.7", true), ("198.51.100.9", true), ("192.0.2.99", false)]
     {
         node.addresses = vec![address(AddressType::InternalIp, first.into())];

@@ -302,7 +302,7 @@ fn doctor_shows_what_was_found_and_what_is_wrong() {
     let root = api.guest();
     let doctor = || Nodemeta::without_metadata(&root).run(&["doctor"]).stdout;
     assert!(
-        ["EDK II", "zone, instanceType", "this is proxmox://"].iter().all(|words| doctor().contains(words)),
+        ["EDK II", "zone, instance-type", "this is proxmox://"].iter().all(|words| doctor().contains(words)),
         "{}",
         doctor()
     );

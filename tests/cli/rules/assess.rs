@@ -8,6 +8,8 @@ fn assessed(reports: &[Report], options: &NodeOptions, change: impl Fn(&mut Crit
         conventions: &conventions,
         options,
         required: &[Field::InstanceId],
+        scope: Scope::ALL,
+        may_ask_api: true,
         always_ask_api: false,
         local: &local,
         earlier_node_ips: &[],

@@ -15,6 +15,7 @@ mod nova;
 mod proxmox;
 mod refresh;
 mod relay;
+mod state;
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const REGION: &str = "topology.kubernetes.io/region";
