@@ -94,7 +94,8 @@ impl CloudConfig {
     }
 
     pub fn boolean(&self, name: &str) -> Result<bool, ConfigError> {
-        self.entries.iter().filter(|entry| entry.is(name)).try_fold(false, |_, entry| {
+        let is_null = |entry: &Entry| self.is_yaml && entry.value.as_deref() == Some("");
+        self.entries.iter().filter(|entry| entry.is(name) && !is_null(entry)).try_fold(false, |_, entry| {
             entry
                 .value
                 .as_deref()
@@ -153,7 +154,9 @@ impl CloudConfig {
 }
 
 fn looks_like_yaml(text: &str) -> bool {
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(['#', ';']));
+    // YAML's lines may end in a bare CR.
+    let mut lines = text.split(if text.contains('\n') { '\n' } else { '\r' }).map(str::trim);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', ';']));
     first.is_some_and(|line| {
         line.starts_with("---") || line.split(['=', '[']).next().is_some_and(|start| start.contains([':', '{']))
     })

@@ -9,6 +9,8 @@ use super::Entry;
 
 const MOST_KEYS: usize = 10_000;
 const LONGEST_NAME: usize = 256;
+pub(super) const CODE_FENCE: &str = "a Markdown code fence; remove the lines that start with ```";
+pub(super) const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// The entries in order, with section and key names in lower case. Subsections are left out.
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
@@ -46,6 +48,7 @@ impl Scanner<'_> {
             match self.chars.peek() {
                 None => return Ok(entries),
                 Some('\n' | '#' | ';') => {}
+                Some('`') => return Err(CODE_FENCE),
                 Some('[') => place = self.header()?,
                 Some(_) => {
                     let entry = self.entry()?;
@@ -167,8 +170,9 @@ impl Scanner<'_> {
         self.chars.next_if_eq(&expected).is_some()
     }
 
+    /// Unlike gcfg, also the no-break spaces that a web page puts around a name and its `=`.
     fn skip_blanks(&mut self) {
-        while self.chars.next_if(|c| is_blank(*c)).is_some() {}
+        while self.chars.next_if(|c| is_blank(*c) || *c == NO_BREAK_SPACE).is_some() {}
     }
 
     fn at_line_end(&mut self) -> bool {
@@ -199,6 +203,7 @@ mod tests {
             ("k=a\\\n  b", "a  b"),
             ("k=a\\\r\n  b\r\n", "a  b"),
             ("k=", ""),
+            ("k=\"\u{a0}a\"\u{a0}", "\u{a0}a\u{a0}"),
         ] {
             let entries = parse(&format!("[ gLOBAL ] ; note\n{line}")).unwrap();
             let read: Vec<_> =

@@ -8,6 +8,7 @@ use serde_saphyr::granit_parser::ErrorKind::{
 };
 use serde_saphyr::{DoubleQuoted, DuplicateKeyPolicy, Error, ExternalMessageSource};
 
+use super::gcfg::{CODE_FENCE, NO_BREAK_SPACE};
 use crate::model::text::escape_unprintable;
 
 const MOST_VALUES: usize = 50_000;
@@ -30,11 +31,12 @@ pub fn parse_keeping_last<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<
 /// The first document, if there is one. `T` sees every key, even a repeated one.
 pub fn parse_first<T: DeserializeOwned>(text: &str) -> Result<Option<T>, String> {
     let (mut input, options) = (text.as_bytes(), options(DuplicateKeyPolicy::PassThrough));
-    serde_saphyr::read_with_options(&mut input, options).next().transpose().map_err(describe)
+    serde_saphyr::read_with_options(&mut input, options).next().transpose().map_err(|error| describe(&error, text))
 }
 
 fn parse_with<T: DeserializeOwned>(text: impl AsRef<str>, duplicate_keys: DuplicateKeyPolicy) -> Result<T, String> {
-    serde_saphyr::from_str_with_options(text.as_ref(), options(duplicate_keys)).map_err(describe)
+    let text = text.as_ref();
+    serde_saphyr::from_str_with_options(text, options(duplicate_keys)).map_err(|error| describe(&error, text))
 }
 
 fn options(duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
@@ -52,8 +54,24 @@ fn options(duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
     }
 }
 
-fn describe(error: Error) -> String {
-    error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause(error.original_error())
+fn describe(error: &Error, text: &str) -> String {
+    let cause = cause(error.original_error());
+    let at_its_line = || error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause;
+    pasting_fault(text).filter(|_| cause == MALFORMED).unwrap_or_else(at_its_line)
+}
+
+/// What comes along from a web page. The parser stumbles over it only later, and the eye not at all.
+fn pasting_fault(text: &str) -> Option<String> {
+    (1..).zip(text.lines()).find_map(|(number, line)| {
+        let content = line.trim_start_matches([' ', '-']);
+        let after_key = content.split_once(':').filter(|_| !content.starts_with('#')).map_or("", |(_, rest)| rest);
+        let has_no_break_space = [content, after_key].iter().any(|part| part.starts_with(NO_BREAK_SPACE));
+        if line.starts_with("```") {
+            Some(format!("line {number}: {CODE_FENCE}"))
+        } else {
+            has_no_break_space.then(|| format!("line {number}: a no-break space (U+00A0); type a plain space there"))
+        }
+    })
 }
 
 /// The parser's own message can quote a value, such as a password that starts with `*`.

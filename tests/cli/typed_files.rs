@@ -38,6 +38,7 @@ fn retyped(text: &str) -> Vec<String> {
         each_line(&|line| format!("{line}\t; it's \"noted\"")),
         each_pair(&|key, value| format!("{key}={value}")),
         each_pair(&|key, value| format!("{key}\t=\t{value}")),
+        each_pair(&|key, value| format!("\u{a0}{key}\u{a0}=\u{a0} {value}")),
         each_pair(&|key, value| format!("{} = {value}", key.to_uppercase())),
         each_pair(&|key, value| format!("{key} = \"{value}\"")),
         each_pair(&|key, value| format!("{key} = \"{value}\"  # note")),
@@ -97,4 +98,46 @@ fn in_our_file_a_line_that_is_no_setting_is_an_error() {
     for line in ["zone", "zone a", "= a", "zone = \"a", "[Global]", "[nodemeta"] {
         show(SETTINGS_FILE, format!("\n\n{line}\nregion = r\n")).fails(2).says("nodemeta.conf: line 3");
     }
+}
+
+/// The YAML that is a cloud config, with the cloud's name.
+const YAML_CONFIGS: [(&str, &str, &str); 2] = [
+    ("qingcloud", "etc/kubernetes/qingcloud.yaml", "# theirs\nzone: pek3\nclusterID: cl-1\n"),
+    ("proxmox", Proxmox::CONFIG_PATH, "# theirs\nclusters: []\nfeatures: {}\n"),
+];
+
+#[test]
+fn a_cloud_config_in_yaml_may_end_its_lines_in_cr() {
+    let api = CloudApi::<Proxmox>::start();
+    let root = Proxmox::guest().file(Proxmox::CONFIG_PATH, format!("# theirs\n{}", api.config()).replace('\n', "\r"));
+    assert_eq!(Nodemeta::without_metadata(&root).get("region"), "cluster-1");
+    let (_, path, text) = YAML_CONFIGS[0];
+    assert_eq!(Nodemeta::offline(&QingCloud::guest().file(path, text.replace('\n', "\r"))).get("region"), "pek3");
+}
+
+#[test]
+fn a_switch_without_a_value_is_off_in_yaml() {
+    let api = CloudApi::<QingCloud>::start();
+    let root = api.guest().file(YAML_CONFIGS[0].1, "isApp:\n");
+    assert_eq!(Nodemeta::without_metadata(&root).get("zone"), QingCloud::ZONE);
+}
+
+#[test]
+fn what_comes_along_from_a_web_page_is_named_with_its_line() {
+    let others = [
+        ("openstack", "etc/openstack/clouds.yaml", "# theirs\ncache: {}\nclouds: {}\n"),
+        ("qingcloud", QingCloud::CONFIG_PATH, "# theirs\nqy_access_key_id: CANARY\nzone: pek3\n"),
+    ];
+    for (cloud, path, text) in YAML_CONFIGS.into_iter().chain(others) {
+        for (pasted, words) in [
+            (format!("```yaml\n{text}```\n"), "line 1: a Markdown code fence"),
+            (text.replacen(": ", ":\u{a0}", 1), "line 2: a no-break space"),
+        ] {
+            let root = Root::empty().file(path, pasted);
+            let output = Nodemeta::without_metadata(&root).run(&["instance", "list", "--provider", cloud]);
+            output.fails(2).says(path).says(words).never_shows("CANARY");
+        }
+    }
+    let (path, text) = FILES[1];
+    show(path, format!("```ini\n{text}```\n")).fails(2).says("line 1: a Markdown code fence");
 }
