@@ -124,6 +124,19 @@ fn containers_templates_and_vms_without_a_uuid_are_no_instances() {
 }
 
 #[test]
+fn without_statistics_a_vm_keeps_its_name_and_tags_and_a_template_is_still_no_instance() {
+    let api = cluster(|cluster| {
+        cluster.add(OTHER, "template");
+        (cluster.vms[1].entry["template"], cluster.vms[1].config["template"]) = (1.into(), 1.into());
+        cluster.vms[0].entry["tags"] = "gpu".into();
+        cluster.hosts_without_statistics = vec!["pve1"];
+    });
+    assert_eq!(listed(&api.workstation(), &["--all"]), ["worker-1"]);
+    let identity = instance(&api.workstation(), &["get", ID, "--label-from-tag", "gpu"]).success().json();
+    assert_fields(&identity, json!({"state": "other", "instanceType": null, "tags": {"gpu": ""}}));
+}
+
+#[test]
 fn a_vm_is_stopped_only_if_its_host_agrees_and_nothing_is_about_to_start_it() {
     for (field, value, live, state) in [
         ("tags", "", None, "stopped"),

@@ -13,7 +13,7 @@ use crate::cloud::proxmox::is_type_name;
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources, parse_uuid};
 
 lenient_structs! {
-    /// An entry of `/cluster/resources`. While its host sends no statistics, it has no name and no size.
+    /// An entry of `/cluster/resources`. While its host sends no statistics, it has no name, size or `template`.
     pub struct Resource {
         pub vmid: u32,
         pub name: Text,
@@ -66,6 +66,7 @@ pub struct Flag(#[serde(with = "As::<PickFirst<(Same, BoolFromInt)>>")] pub bool
 #[serde(try_from = "RawConfig")]
 pub struct Config {
     /// A VM without one cannot be told from its successor under the same VM id, and is no instance.
+    /// Nor is a template, so its UUID is left out.
     pub uuid: Option<String>,
     name: Text,
     sku: Option<String>,
@@ -80,6 +81,7 @@ struct RawConfig {
     smbios1: Text,
     #[serde(default)]
     name: Text,
+    template: Option<Flag>,
     #[serde(flatten)]
     others: Map<String, Value>,
 }
@@ -98,7 +100,7 @@ impl TryFrom<RawConfig> for Config {
             |(key, value): (&String, &Value)| Some((key.strip_prefix("net")?.parse().ok()?, nic(value.as_str()?)));
         let nics: BTreeMap<u8, Nic> = raw.others.iter().filter_map(numbered).collect();
         Ok(Self {
-            uuid: smbios.get("uuid").copied().and_then(parse_uuid),
+            uuid: smbios.get("uuid").copied().and_then(parse_uuid).filter(|_| raw.template != Some(Flag(true))),
             name: raw.name,
             sku: sku.filter(|sku| is_type_name(sku)),
             nics: nics.into_values().collect(),
@@ -162,7 +164,7 @@ impl Resource {
             resources: Known::or_unknown(Resources { vcpus, memory_mib, ..Resources::default() }.if_any()),
             macs: Known::Value(config.nics.iter().filter_map(|nic| nic.mac).collect()),
             nics: Known::Value(config.nics.clone()),
-            tags: Known::or_unknown((self.status != Status::Unknown).then(|| tags.collect())),
+            tags: Known::Value(tags.collect()),
             ..Facts::with_id(config.uuid.clone()?)
         })
     }

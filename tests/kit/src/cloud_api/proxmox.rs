@@ -28,6 +28,8 @@ pub struct ProxmoxVm {
 pub struct Proxmox {
     pub vms: Vec<ProxmoxVm>,
     pub down_hosts: Vec<&'static str>,
+    /// They answer, but send no statistics, as when `pvestatd` hangs.
+    pub hosts_without_statistics: Vec<&'static str>,
     pub has_quorum: bool,
     /// Whether the token has `Sys.Audit` on `/`.
     pub may_audit_system: bool,
@@ -40,6 +42,7 @@ impl Default for Proxmox {
         let entry = json!({
             "id": "qemu/100", "type": "qemu", "vmid": 100, "name": "worker-1", "node": Self::ZONE, "status": "running",
             "template": 0, "maxcpu": 4, "maxmem": 8_u64 << 30, "maxdisk": 32_u64 << 30, "cpu": 0.02, "mem": 1 << 30,
+            "memhost": 1 << 30, "disk": 0, "diskread": 1 << 29, "diskwrite": 1 << 28, "netin": 1 << 27, "netout": 1 << 26,
         });
         let mut config = json!({
             "digest": "0123456789abcdef0123456789abcdef01234567", "name": "worker-1", "bios": "ovmf", "cores": 4,
@@ -60,6 +63,7 @@ impl Default for Proxmox {
                 uptime: 9000,
             }],
             down_hosts: Vec::new(),
+            hosts_without_statistics: Vec::new(),
             has_quorum: true,
             may_audit_system: true,
             secret: SECRET,
@@ -153,9 +157,12 @@ impl Proxmox {
 
     fn listed(&self, vm: &ProxmoxVm) -> Value {
         let mut entry = vm.entry.clone();
-        if self.is_down(&entry["node"]) {
-            let [id, kind, vmid, node] = ["id", "type", "vmid", "node"].map(|key| &entry[key]);
-            return json!({"id": id, "type": kind, "vmid": vmid, "node": node, "status": "unknown"});
+        if self.down_hosts.iter().chain(&self.hosts_without_statistics).any(|host| entry["node"] == *host) {
+            // These come from the cluster's shared files.
+            let kept = ["id", "type", "vmid", "node", "pool", "tags", "lock", "hastate"];
+            entry.as_object_mut().unwrap().retain(|key, _| kept.contains(&key.as_str()));
+            entry["status"] = "unknown".into();
+            return entry;
         }
         let is_running = entry["status"] == "running";
         entry["uptime"] = if is_running { vm.uptime + self.started.elapsed().as_secs() } else { 0 }.into();
@@ -166,19 +173,24 @@ impl Proxmox {
         if !self.may_audit_system {
             return failure(403, "Permission check failed (/, Sys.Audit)\n");
         }
-        let host = |name: &str| {
-            let online = u8::from(!self.is_down(&name.into()));
-            json!({"id": format!("node/{name}"), "type": "node", "name": name, "online": online})
+        let host = |number: u8| {
+            let name = format!("pve{number}");
+            json!({
+                "id": format!("node/{name}"), "type": "node", "name": name, "nodeid": number, "level": "",
+                "ip": format!("198.51.100.{number}"), "local": u8::from(number == 1),
+                "online": u8::from(!self.is_down(&name.as_str().into())),
+            })
         };
         let quorate = u8::from(self.has_quorum);
-        let cluster = json!({"id": "cluster", "type": "cluster", "name": "lab", "nodes": 2, "quorate": quorate});
-        data(json!([cluster, host("pve1"), host("pve2")]))
+        let cluster =
+            json!({"id": "cluster", "type": "cluster", "name": "lab", "nodes": 2, "quorate": quorate, "version": 2});
+        data(json!([cluster, host(1), host(2)]))
     }
 
     fn on_host(&self, host: &str, vmid: &str, read: impl Fn(&ProxmoxVm) -> Value) -> Reply {
         match self.vms.iter().find(|vm| vm.entry["id"] == format!("qemu/{vmid}")) {
             Some(vm) if !vm.is_visible => failure(403, &format!("Permission check failed (/vms/{vmid}, VM.Audit)\n")),
-            _ if self.is_down(&host.into()) => Reply::status(595),
+            _ if self.is_down(&host.into()) => Reply::new(595, "No route to host"),
             Some(vm) if vm.entry["node"] == host => data(read(vm)),
             _ => failure(500, &format!("Configuration file 'nodes/{host}/qemu-server/{vmid}.conf' does not exist\n")),
         }
