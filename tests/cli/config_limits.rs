@@ -94,3 +94,15 @@ fn a_list_setting_may_have_1000_items() {
     assert_eq!(with(1000).success().line(), "zone-a");
     with(1001).fails(2).says("line 1001").says("1,000 items");
 }
+
+#[test]
+fn a_units_variables_may_add_1_mib_to_its_command() {
+    let with = |uses: usize| {
+        let (value, words) = ("a".repeat(1024), "${A}".repeat(uses));
+        let unit = format!("[Service]\nEnvironment=A={value}\nExecStart=/usr/bin/kubelet {words}\n");
+        let root = Root::empty().file("etc/systemd/system/kubelet.service", unit);
+        Nodemeta::offline(&root).run(&["hook", "kubelet.service"]).success()
+    };
+    with(1024).never_shows("gets nothing");
+    with(1025).says("gets nothing").says("limit of 1 MiB");
+}

@@ -58,6 +58,8 @@ pub enum LayoutError {
     NoCommand { file: String },
     #[error("{place} has a quote that is not closed")]
     OpenQuote { place: String },
+    #[error("the variables in ExecStart add more than the limit of 1 MiB; check the unit's environment files")]
+    LongCommand,
     #[error("the unit reads {path}, which nodemeta cannot resolve; name the file itself")]
     Pattern { path: String },
     #[error("{path}: {why}")]

@@ -52,6 +52,11 @@ impl Environment {
 
     /// As systemd does it: the word `$NAME` becomes any number of words, and `${NAME}` stays within its word.
     pub fn expand(&self, words: &[String]) -> Result<Vec<String>, LayoutError> {
+        let names = words.iter().flat_map(|word| word.split('$').skip(1));
+        let names = names.filter_map(|rest| rest.trim_start_matches('{').split('}').next());
+        if names.filter_map(|name| self.get(name)).map(|value| value.len() as u64).sum::<u64>() > FILE_LIMIT {
+            return Err(LayoutError::LongCommand);
+        }
         let mut expanded = Vec::new();
         for word in words {
             match word.strip_prefix('$').filter(|name| is_name(name)) {
