@@ -210,6 +210,18 @@ impl Content {
     }
 }
 
+/// What one datagram of the kernel's describes. It lets the fuzzer stand in for the kernel.
+pub fn interfaces_in(datagram: &[u8]) -> Interfaces {
+    let mut content = Content::default();
+    for message in netlink::messages(datagram) {
+        match message {
+            Message::DefaultRoute(hops) => content.routes.extend(hops),
+            message => _ = content.apply(message),
+        }
+    }
+    content.snapshot()
+}
+
 fn on_link(index: u32) -> Range<(u32, IpNet)> {
-    (index, IpNet::default())..(index + 1, IpNet::default())
+    (index, IpNet::default())..(index.saturating_add(1), IpNet::default())
 }

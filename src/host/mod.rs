@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub use file_lock::FileLock;
 pub use files::{Root, SMALL_FILE, read_given, too_large};
+pub use interfaces::interfaces_in;
 pub use recorder::{Capture, Recordable, Recorder};
 pub use replace::{WriteError, replace_files};
 

@@ -63,7 +63,7 @@ pub(super) fn drain(socket: &Socket, mut take: impl FnMut(Message)) -> io::Resul
     loop {
         datagram.clear();
         match socket.recv(&mut datagram, 0) {
-            Ok(_) => split(&datagram).filter_map(|buffer| parse(&buffer)).for_each(&mut take),
+            Ok(_) => messages(&datagram).for_each(&mut take),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
             Err(error) => return Err(error),
         }
@@ -92,6 +92,10 @@ pub(super) fn dump(request: RouteNetlinkMessage, mut take: impl FnMut(Message)) 
             }
         }
     }
+}
+
+pub(super) fn messages(datagram: &[u8]) -> impl Iterator<Item = Message> {
+    split(datagram).filter_map(|buffer| parse(&buffer))
 }
 
 fn split(mut datagram: &[u8]) -> impl Iterator<Item = NetlinkBuffer<&[u8]>> {
