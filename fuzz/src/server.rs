@@ -1,5 +1,5 @@
 //! A loopback server that plays the input: replies parted by NUL, each a status, header lines, a blank line and a body.
-//! `fuzz/run` makes it the proxy too, so it gets each request whichever URL an earlier reply named.
+//! `fuzz/run` makes it the proxy too, so it also gets the requests for any other host that an earlier reply named.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};

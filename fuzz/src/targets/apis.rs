@@ -1,9 +1,8 @@
-//! What each cloud's API answers, and the files beside a cloud config that hold credentials.
+//! What each cloud's API answers.
 
-use nodemeta::cloud::{self, CloudContext};
-use nodemeta::config::CloudConfig;
+use nodemeta::cloud::Presence;
 use nodemeta::inventory::Inventory;
-use serde_json::json;
+use serde_json::{Value, json};
 use testkit::{CloudStack, MockCloud, OpenStackApi, Ovirt, Proxmox, QingCloud, Root, SERVER1, sample_bytes};
 
 use super::{Target, samples, tagged};
@@ -11,90 +10,145 @@ use crate::{node, oracle, server};
 
 pub const TARGET: Target = Target { name: "apis", seeds, run };
 
-/// Each with the id that its samples have.
-const CLOUDS: [(&str, &str); 5] =
-    [("openstack", SERVER1), ("cloudstack", CloudStack::ID), ("qingcloud", QingCloud::ID), ("ovirt", Ovirt::ID), ("proxmox", Proxmox::ID)];
-const FILES: [&str; 3] = ["etc/openstack/clouds.yaml", QingCloud::CONFIG_PATH, Proxmox::CONFIG_PATH];
-const CLOUDS_YAML: &str = "clouds:\n  openstack: &a\n    auth: {auth_url: 'http://127.0.0.1:8000', username: u, \
-    password: p, project_id: i, user_domain_name: d}\n    region_name: r\n    verify: false\n  b:\n    <<: *a\n";
+/// Each with the id that its samples have. The last has to discover the versions of Keystone and Nova.
+const CLOUDS: [(&str, &str); 6] = [
+    ("openstack", SERVER1),
+    ("cloudstack", CloudStack::ID),
+    ("qingcloud", QingCloud::ID),
+    ("ovirt", Ovirt::ID),
+    ("proxmox", Proxmox::ID),
+    ("openstack", SERVER1),
+];
+const CALLS: [Call; 3] = [Call::Get, Call::List, Call::Presence];
 
-/// The first byte picks a cloud and `get`, a cloud and `list`, or a file.
+#[derive(Clone, Copy, Debug)]
+enum Call {
+    Get,
+    List,
+    Presence,
+}
+
+/// The first byte picks a cloud and a call.
 fn seeds() -> Vec<Vec<u8>> {
-    let compact = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap().to_string().into_bytes();
-    let after = |first: &[u8], bodies: Vec<Vec<u8>>| -> Vec<Vec<u8>> {
-        bodies.iter().map(|body| [first, &server::script(&[("200", &compact(body))])].concat()).collect()
-    };
-    let login = |head, body: &[u8]| [server::script(&[(head, body)]), vec![0]].concat();
-    let keystone = login("201\nX-Subject-Token: t", &compact(&sample_bytes("openstack/keystone/token-password.json")));
-    let sso = login("200", &sample_bytes("ovirt/sso/token.json"));
+    let sso = ok(&sample_bytes("ovirt/sso/token.json"));
     let xml = |body: &[u8]| server::script(&[("404", b""), ("200\nContent-Type: application/xml", body)]);
     let one_vm = format!("<vm id='{}'><status>up</status><nics><nic><mac address='a'/></nic></nics></vm>", Ovirt::ID);
-    let servers = format!(r#"{{"servers":[{}]}}"#, OpenStackApi::start().cloud().servers[0]);
+    let each = |folder| Vec::from_iter(samples(folder, "").iter().map(|body| ok(body)));
+    let versions = |service| server::script(&[("300", &sample_bytes(&format!("openstack/{service}.json")))]);
     let replies = [
-        after(&keystone, [samples("openstack/server1", "server-2.47.json"), vec![servers.into()]].concat()),
-        after(b"", samples("cloudstack/api", "")),
-        after(b"", samples("qingcloud/replies", "")),
-        [after(&sso, samples("ovirt/v4", "")), vec![xml(&sample_bytes("ovirt/v3/vms.xml")), xml(one_vm.as_bytes())]]
+        after(&[login("/v2.1")], nova()),
+        each("cloudstack/api"),
+        each("qingcloud/replies"),
+        [after(&[sso], each("ovirt/v4")), vec![xml(&sample_bytes("ovirt/v3/vms.xml")), xml(one_vm.as_bytes())]]
             .concat(),
-        vec![proxmox_replies()],
+        proxmox(),
+        after(&[versions("keystone/versions-300"), login(""), versions("nova/versions")], nova()),
     ];
-    let calls = replies.iter().cycle().take(10).enumerate().flat_map(|(tag, seeds)| tagged(tag, seeds));
-    calls.chain(tagged(10, [CLOUDS_YAML])).chain(tagged(11, samples("qingcloud/config", ".yaml"))).chain(tagged(12, [Proxmox::config(server::URL)])).collect()
+    let tagged_seeds = |(tag, seeds)| {
+        let seeds = tagged(tag, seeds);
+        // A change in the order of requests would else leave the later parsers out, unnoticed.
+        assert!(seeds.iter().any(|seed| finds_an_instance(seed)), "no seed with the tag {tag} gives an instance");
+        seeds
+    };
+    replies.iter().cycle().take(CLOUDS.len() * CALLS.len()).enumerate().flat_map(tagged_seeds).collect()
 }
 
-/// The list, the cluster's status and one config.
-fn proxmox_replies() -> Vec<u8> {
-    let vm = &Proxmox::default().vms[0];
-    let replies = [json!([vm.entry]), json!([{"type": "cluster", "quorate": 1}]), vm.config.clone()];
-    let bodies = replies.map(|data| json!({"data": data}).to_string());
-    server::script(&bodies.each_ref().map(|body| ("200", body.as_bytes())))
+fn ok(json: &[u8]) -> Vec<u8> {
+    server::script(&[("200", serde_json::from_slice::<Value>(json).unwrap().to_string().as_bytes())])
 }
 
-fn roots() -> [Root; 5] {
-    let openstack = format!("[Global]\nauth-url={}/v3\nuser-id=u\npassword=p\ntenant-id=t\n", server::URL);
+fn after(first: &[Vec<u8>], rests: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    rests.into_iter().map(|rest| [first, &[rest]].concat().join(&0)).collect()
+}
+
+fn login(nova_path: &str) -> Vec<u8> {
+    let token = testkit::sample_json("openstack/keystone/token-password.json").to_string();
+    let token = token.replace("http://127.0.0.1:15801/v2.1", &format!("{}{nova_path}", server::URL));
+    server::script(&[("201\nX-Subject-Token: t", token.as_bytes())])
+}
+
+/// A server, one from a Nova that is too old to include the flavor, a list, and a deleted server's actions.
+fn nova() -> Vec<Vec<u8>> {
+    let sample = |name| sample_bytes(&format!("openstack/{name}.json"));
+    let refusal = |status, name| server::script(&[(status, &sample(name))]);
+    let list = json!({"servers": [OpenStackApi::start().cloud().servers[0]]}).to_string();
+    let actions = json!({"instanceActions": [{"action": "delete", "instance_uuid": SERVER1}]}).to_string();
+    vec![
+        ok(&sample("server1/server-2.47")),
+        [refusal("406", "nova/406-microversion"), ok(&sample("server1/server-2.1")), ok(&sample("server1/flavor"))]
+            .join(&0),
+        ok(list.as_bytes()),
+        [refusal("404", "nova/404-server"), ok(actions.as_bytes())].join(&0),
+    ]
+}
+
+/// The list, the cluster's status and one config. A stopped VM is read again, with its live status.
+fn proxmox() -> Vec<Vec<u8>> {
+    let mut cluster = Proxmox::default();
+    cluster.resize("m1.big");
+    let data = |data: &Value| ok(json!({"data": data}).to_string().as_bytes());
+    let vm = &mut cluster.vms[0];
+    (vm.entry["tags"], vm.entry["pool"], vm.config["status"]) = ("role;a".into(), "blue".into(), "stopped".into());
+    let (status, config) = (data(&json!([{"type": "cluster", "quorate": 1}])), data(&vm.config));
+    let running = [data(&json!([vm.entry])), status.clone(), config.clone()];
+    (vm.entry["status"], vm.entry["hastate"]) = ("stopped".into(), "ignored".into());
+    let stopped = [data(&json!([vm.entry])), status, config.clone(), config.clone(), config];
+    vec![running.join(&0), stopped.join(&0)]
+}
+
+fn roots() -> [Root; 6] {
+    let openstack = |path| {
+        let login = "user-id=u\npassword=p\ntenant-id=t\nregion=RegionOne";
+        Root::empty().cloud_conf(&format!("[Global]\nauth-url={}{path}\n{login}\n", server::URL))
+    };
     [
-        Root::empty().cloud_conf(&openstack),
+        openstack("/v3"),
         Root::empty().cloud_conf(&CloudStack::config(server::URL)),
         Root::empty().file(QingCloud::CONFIG_PATH, QingCloud::config(server::URL)),
         Root::empty().cloud_conf(&Ovirt::config(server::URL)),
         Root::empty().file(Proxmox::CONFIG_PATH, Proxmox::config(server::URL)),
+        openstack(""),
     ]
 }
 
 thread_local! {
-    static NODE: ([Root; 5], Root, tokio::runtime::Runtime) = (roots(), Root::empty(), node::runtime());
+    static NODE: ([Root; 6], tokio::runtime::Runtime) = (roots(), node::runtime());
 }
 
 fn run(input: &[u8]) {
-    let Some((tag, bytes)) = input.split_first() else { return };
-    NODE.with(|(roots, spare, runtime)| match usize::from(tag % 13) {
-        tag @ ..10 => {
-            server::play(bytes);
-            runtime.block_on(ask(&roots[tag % 5], CLOUDS[tag % 5], tag >= 5));
-            runtime.block_on(nodemeta::net::logout::finish());
-        }
-        tag => read_credentials(spare, FILES[tag - 10], bytes),
-    });
-}
-
-async fn ask(root: &Root, (cloud, id): (&str, &str), list: bool) {
     // The timeout is shorter than the first pause, so nothing is retried.
-    let settings = [&format!("provider={cloud}"), "timeout=190ms", "label-from-tag=role,pool", "host-label=true"];
-    let context = node::context(root.path(), &settings).unwrap();
-    let instances = Inventory::connect(context, None).await.unwrap();
-    if list {
-        instances.list(None, true, || ()).await.into_iter().flatten().for_each(|identity| oracle::check(&identity));
-    } else if let Ok(identity) = instances.get(id).await {
-        assert_eq!(identity.instance_id.as_deref(), Some(id));
-        oracle::check(&identity);
-    }
+    play(input, "timeout=190ms");
 }
 
-fn read_credentials(root: &Root, path: &str, bytes: &[u8]) {
-    root.write(path, bytes);
-    let context = node::context(root.path(), &["offline=true"]).unwrap();
-    let config = CloudConfig::parse(path, bytes).ok().filter(|_| path == Proxmox::CONFIG_PATH);
-    let context = CloudContext::new(&context, config.unwrap_or_default(), true);
-    cloud::ALL.iter().for_each(|cloud| drop((cloud.api)(&context)));
-    root.remove(path);
+fn finds_an_instance(seed: &[u8]) -> bool {
+    play(seed, "timeout=2s")
+}
+
+fn play(input: &[u8], timeout: &str) -> bool {
+    let Some((tag, bytes)) = input.split_first() else { return false };
+    let (cloud, call) = (usize::from(*tag) % CLOUDS.len(), usize::from(*tag) / CLOUDS.len() % CALLS.len());
+    NODE.with(|(roots, runtime)| {
+        server::play(bytes);
+        let found = runtime.block_on(ask(&roots[cloud], CLOUDS[cloud], CALLS[call], timeout));
+        runtime.block_on(nodemeta::net::logout::finish());
+        found
+    })
+}
+
+async fn ask(root: &Root, (cloud, id): (&str, &str), call: Call, timeout: &str) -> bool {
+    let settings = [&format!("provider={cloud}"), timeout, "label-from-tag=role,pool", "host-label=true"];
+    let inventory = Inventory::connect(node::context(root.path(), &settings).unwrap(), None).await.unwrap();
+    let found = match call {
+        Call::Get => Vec::from_iter(inventory.get(id).await),
+        Call::List => inventory.list(None, true, || ()).await.into_iter().flatten().collect(),
+        Call::Presence => {
+            let facts = inventory.presence(id, None, inventory.settings().timeout).await.map(Presence::into_facts);
+            Vec::from_iter(facts.ok().flatten().map(|facts| inventory.identity(facts)))
+        }
+    };
+    for identity in &found {
+        assert!(matches!(call, Call::List) || identity.instance_id.as_deref() == Some(id), "{identity:?}");
+        oracle::check(identity);
+    }
+    !found.is_empty()
 }

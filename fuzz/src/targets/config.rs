@@ -9,7 +9,7 @@ use nodemeta::host::{Host, Recorder, Root};
 use nodemeta::model::{Conventions, Facts, Known, ProviderIdFormat, Resolved, project, same_uuid};
 use testkit::ID;
 
-use super::{Target, samples, tagged};
+use super::{ALIAS_BOMB, Target, samples, tagged};
 
 pub const TARGET: Target = Target { name: "config", seeds, run };
 
@@ -22,7 +22,9 @@ const SETTINGS_FILE: &str = "[nodemeta]\nprovider = openstack\nmetadata-url = ht
     beta-labels\nnode-ip-from=eth0,10.0.0.0/8\nip-family=ipv6,ipv4\nlisten=:80\nnode-name=a.b\nrequire=zone\n";
 
 fn seeds() -> Vec<Vec<u8>> {
-    let files = [samples("qingcloud/config", ""), samples("ovirt/config", ""), vec![CLOUD_CONF.into()]].concat();
+    let files =
+        [samples("qingcloud/config", ""), samples("ovirt/config", ""), vec![CLOUD_CONF.into(), ALIAS_BOMB.into()]]
+            .concat();
     let settings = Setting::ALL.iter().map(|setting| format!("{setting} = {}\n", setting.default()));
     let ids = cloud::names().into_iter().map(|name| format!("{name}://region/{ID}"));
     let values = ["1h2.5m3µs", "x:///{region}/{id}", "qingcloud://i-abcd1234"].map(String::from);

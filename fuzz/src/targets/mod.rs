@@ -1,12 +1,18 @@
 //! One file a target.
 
 mod apis;
+mod audit;
 mod capture;
 mod config;
+mod credentials;
 mod documents;
 mod drive;
-mod kube;
+mod installers;
+mod kubeconfig;
 mod leases;
+mod netlink;
+mod nodes;
+mod proxy;
 
 use std::path::{Path, PathBuf};
 
@@ -16,8 +22,25 @@ pub struct Target {
     pub run: fn(&[u8]),
 }
 
-pub static ALL: &[Target] =
-    &[apis::TARGET, capture::TARGET, config::TARGET, documents::TARGET, drive::TARGET, kube::TARGET, leases::TARGET];
+pub static ALL: &[Target] = &[
+    apis::TARGET,
+    audit::TARGET,
+    capture::TARGET,
+    config::TARGET,
+    credentials::TARGET,
+    documents::TARGET,
+    drive::TARGET,
+    installers::TARGET,
+    kubeconfig::TARGET,
+    leases::TARGET,
+    netlink::TARGET,
+    nodes::TARGET,
+    proxy::TARGET,
+];
+
+/// Just within the limits on YAML, so that a small change takes it over them.
+const ALIAS_BOMB: &str = "a: &a [x, x, x, x, x, x]\nb: &b [*a, *a, *a, *a, *a, *a]\nc: &c [*b, *b, *b, *b, *b, *b]\n\
+    d: &d [*c, *c, *c, *c, *c, *c]\ne: &e [*d, *d, *d, *d, *d, *d]\nf: {<<: {g: [*e, *e]}}\n";
 
 /// The content of each file under a folder of `tests/samples` whose path ends in `suffix`.
 fn samples(folder: &str, suffix: &str) -> Vec<Vec<u8>> {
