@@ -1,7 +1,8 @@
-//! The command with which the kubelet will next start, and which of our values reach it.
+//! The kubelet's command, now and at its next start, and which of our values reach it.
 
 use super::{Finding, Verdict};
 use crate::context::Context;
+use crate::host::Root;
 use crate::kubelet::KubeletFlags;
 use crate::kubelet::layout::{Delivery, Kubelet};
 use crate::kubelet::selection::{Reason, Selection};
@@ -23,8 +24,13 @@ pub(super) fn findings(context: &Context, kubelet: &Kubelet, is_static: bool) ->
         Delivery::Flags if is_static => Selection { given: flags, left_out: Vec::new() },
         _ => Selection::new(context, kubelet, flags),
     };
-    let mut findings =
-        vec![Finding::ok(format!("the kubelet's command is:\n{}", kubelet.command_with(&given).join(" ")))];
+    let next = kubelet.command_with(&given);
+    let others = running(&context.host.root).filter(|(_, command)| *command != next);
+    let mut findings = Vec::from_iter(others.map(|(pid, command)| {
+        Finding::ok(format!("the kubelet that runs now, process {pid}, was started with:\n{}", command.join(" ")))
+    }));
+    let when = if findings.is_empty() { "" } else { "at its next start, " };
+    findings.push(Finding::ok(format!("{when}the kubelet's command is:\n{}", next.join(" "))));
     if given != KubeletFlags::default() {
         let through = match &kubelet.delivery {
             Delivery::ConfigFile { link, .. } => format!(", through {link}"),
@@ -40,4 +46,15 @@ pub(super) fn findings(context: &Context, kubelet: &Kubelet, is_static: bool) ->
         findings.push(Finding::from_message(verdict, &format!("{subject} is left out: {reason}")));
     }
     findings
+}
+
+/// Each kubelet's process id and command. One in a pod belongs to another cluster.
+fn running(root: &Root) -> impl Iterator<Item = (u32, Vec<String>)> {
+    root.list("/proc").into_iter().filter_map(|name| {
+        let pid: u32 = name.parse().ok()?;
+        let read = |file| std::fs::read_to_string(root.resolve(format!("/proc/{pid}/{file}"))).unwrap_or_default();
+        let command = Vec::from_iter(read("cmdline").split_terminator('\0').map(str::to_owned));
+        let is_kubelet = command.first()?.rsplit('/').next() == Some("kubelet");
+        (is_kubelet && !read("cgroup").contains("kubepods")).then_some((pid, command))
+    })
 }

@@ -151,6 +151,27 @@ fn other_folders_reach_the_drop_in_and_the_sandbox() {
 }
 
 #[test]
+fn doctor_shows_a_running_kubelet_whose_command_is_not_the_next_one() {
+    let root = packaged().file(KUBELET_UNIT, "[Service]\nExecStart=/usr/bin/kubelet --v=2\n");
+    node(&root).run(&["setup"]).success();
+    let flags = start(&root, "kubelet.service", &[]);
+    root.write("proc/7/cmdline", "/usr/bin/kubelet\0--v=2\0");
+    root.write("proc/8/cmdline", "/usr/bin/kubelet\0--in-a-pod\0");
+    root.write("proc/8/cgroup", "0::/kubepods.slice/pod\n");
+    root.write("proc/9/cmdline", "/usr/bin/other\0kubelet\0fake-secret\0");
+    let report = || node(&root).run(&["doctor"]).never_shows("fake-secret").never_shows("in-a-pod").stdout;
+
+    let before_restart = report();
+    for part in ["process 7, was started with:\n         /usr/bin/kubelet --v=2\n", "at its next start, the kubelet's"]
+    {
+        assert!(before_restart.contains(part), "{before_restart}");
+    }
+    root.write("proc/7/cmdline", format!("/usr/bin/kubelet {flags} --v=2 ").replace(' ', "\0"));
+    let after_restart = report();
+    assert!(after_restart.contains(&flags) && !after_restart.contains("next start"), "{after_restart}");
+}
+
+#[test]
 fn doctor_finds_what_is_missing_or_out_of_date() {
     assert_doctor(&packaged(), "skipped", "the kubelet's setup was not checked");
     let root = with_kubeadm();
