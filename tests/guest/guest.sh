@@ -21,9 +21,9 @@ check() {
     fi
 }
 
-# eventually COMMAND...: repeats it until it succeeds, for five minutes at most.
+# eventually COMMAND...: repeats it until it succeeds, for three minutes at most.
 eventually() {
-    local deadline=$((SECONDS + 300))
+    local deadline=$((SECONDS + 180))
     until "$@" &>/dev/null; do
         ((SECONDS < deadline)) || { "$@"; return; }
         sleep 2
@@ -63,14 +63,23 @@ cluster_request() { curl -fsS --cacert /lab/ca.crt --cert /lab/admin.pem "https:
 # node_request [CURL_OPTION]...
 node_request() { cluster_request "nodes/$NODE" "$@"; }
 
-# node FILTER: jq on the Node as it is now.
-node() { node_request -X GET | jq -rc "$1"; }
-
-# created FILTER: jq on the Node as the kubelet last created it, from the API server's audit log.
-created() {
-    curl -fsS http://192.0.2.1:8081/audit.jsonl | jq -src "map(select(.verb == \"create\" and
-        .responseStatus.code == 201 and (.userAgent | startswith(\"kubelet\")))) | last.requestObject | $1"
+# ask_host node|created FILTER: see nodes.py.
+ask_host() {
+    local status answer
+    {
+        printf '%s\0' "$1" "$NODE" "$2" >&3
+        read -r status <&3
+        mapfile -t answer <&3
+    } 3<>/dev/tcp/192.0.2.1/8081 || return
+    printf '%s\n' "${answer[@]}"
+    return "${status:-1}"
 }
+
+# node FILTER: jq on the Node as it is now.
+node() { ask_host node "$1"; }
+
+# created FILTER: jq on the Node as the kubelet created it, from the API server's audit log.
+created() { ask_host created "$1"; }
 
 # A filter for either: the provider ID, the InternalIP, and our labels' values in the order of their keys.
 export IDENTITY='[.spec.providerID, (.status.addresses[]? | select(.type == "InternalIP").address),
@@ -90,5 +99,5 @@ reboot_guest() {
 # Deletes the Node, so that the kubelet must create it again.
 register_anew() {
     systemctl stop kubelet && node_request -X DELETE -o /dev/null && systemctl start kubelet &&
-        eventually prints "$NODE" node .metadata.name
+        eventually prints "$NODE" created .metadata.name
 }

@@ -81,14 +81,12 @@ kubeadm_cluster() {
     admin_access
 }
 
-# A credential and the audit log, for the guest's checks.
+# A credential and a view of the Nodes, for the guest's checks.
 admin_access() {
     echo worker-1 | put 644 /etc/hostname
     put 644 /lab/ca.crt <"$KUBE_LAB/ca.crt"
     awk '$1 ~ /^client-/ { print $2 }' "$KUBECONFIG" | base64 -d | put 600 /lab/admin.pem
-    mkdir "$WORK/public"
-    ln -s "$KUBE_LAB/audit.jsonl" "$WORK/public"
-    serve python3 -m http.server --bind 192.0.2.1 --directory "$WORK/public" 8081 &>/dev/null
+    serve python3 tests/guest/nodes.py "$KUBE_LAB" "$OVERLAY/lab/admin.pem"
 }
 
 # boot [OPTION]...: runs the case's `guest` script. The options are those of tests/lab/vm/boot.
