@@ -21,7 +21,7 @@ const CLOUDS: [(&str, &str); 6] = [
 ];
 const CALLS: [Call; 3] = [Call::Get, Call::List, Call::Presence];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 enum Call {
     Get,
     List,
@@ -37,8 +37,8 @@ fn seeds() -> Vec<Vec<u8>> {
     let versions = |service| server::script(&[("300", &sample_bytes(&format!("openstack/{service}.json")))]);
     let replies = [
         after(&[login("/v2.1")], nova()),
-        each("cloudstack/api"),
-        each("qingcloud/replies"),
+        then_nothing(each("cloudstack/api"), "cloudstack/api/200-empty.json"),
+        then_nothing(each("qingcloud/replies"), "qingcloud/replies/empty.json"),
         [after(&[sso], each("ovirt/v4")), vec![xml(&sample_bytes("ovirt/v3/vms.xml")), xml(one_vm.as_bytes())]]
             .concat(),
         proxmox(),
@@ -59,6 +59,11 @@ fn ok(json: &[u8]) -> Vec<u8> {
 
 fn after(first: &[Vec<u8>], rests: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
     rests.into_iter().map(|rest| [first, &[rest]].concat().join(&0)).collect()
+}
+
+/// A listing may ask for a further page.
+fn then_nothing(firsts: Vec<Vec<u8>>, empty: &str) -> Vec<Vec<u8>> {
+    firsts.into_iter().map(|first| [first, ok(&sample_bytes(empty))].join(&0)).collect()
 }
 
 fn login(nova_path: &str) -> Vec<u8> {
