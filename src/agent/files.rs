@@ -23,6 +23,8 @@ pub(super) struct Content {
     pub state: Option<State>,
     /// `None` while the Node has not been read.
     pub foreign_labels: Option<BTreeSet<String>>,
+    /// This machine has run the agent before and has joined a cluster, so its Node is likely to have labels.
+    pub expects_node: bool,
 }
 
 pub(super) struct Outcome {
@@ -62,9 +64,19 @@ impl FileWriter {
 }
 
 impl Content {
+    /// The labels that might replace a value that must stay.
+    fn withheld_from_unread_node(&self) -> BTreeSet<String> {
+        let mut keys = ForeignLabels::load(&self.context, &self.identity);
+        if self.expects_node {
+            let certainty = &self.identity.label_certainty;
+            keys.extend(certainty.fill_only.iter().chain(certainty.former_values.keys()).cloned());
+        }
+        keys
+    }
+
     fn write(&self) -> Outcome {
-        let Self { context, identity, state, foreign_labels } = self;
-        let withheld = foreign_labels.clone().unwrap_or_else(|| ForeignLabels::load(context, identity));
+        let Self { context, identity, state, foreign_labels, .. } = self;
+        let withheld = foreign_labels.clone().unwrap_or_else(|| self.withheld_from_unread_node());
         let written = write_files(context, identity, &withheld);
         written.iter().flatten().for_each(|path| tracing::debug!("wrote {}", path.display()));
         let labels_saved = foreign_labels.as_ref().map_or(Ok(()), |keys| ForeignLabels::save(context, identity, keys));

@@ -11,7 +11,8 @@ use crate::kube;
 use crate::kubelet::ownership::Claim;
 use crate::kubelet::{hook, setup};
 
-const POLL: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_secs(6);
+const POLL_WHILE_UNREADY: Duration = Duration::from_secs(2);
 
 pub(super) fn node_options(context: &Context) -> kube::Options {
     kube::Options { unit_owns_labels: is_the_units(Claim::Labels, context), ..kube::Options::new(context) }
@@ -35,7 +36,8 @@ pub(super) fn update_claims(context: &Context) {
 pub(super) async fn follow(status: &RefCell<Status>) -> Infallible {
     let mut seen = None;
     loop {
-        tokio::time::sleep(POLL).await;
+        let pause = if status.borrow().readiness().is_ok() { POLL } else { POLL_WHILE_UNREADY };
+        tokio::time::sleep(pause).await;
         let status = status.borrow();
         let context = status.context();
         let now = Some((hook::last_run(&context.output_dir()), is_the_units(Claim::Labels, &context)));

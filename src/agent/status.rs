@@ -21,6 +21,7 @@ pub(super) struct Status {
     /// The last good one. A failed discovery takes nothing away.
     identity: Option<Identity>,
     state: Option<State>,
+    has_run_before: bool,
     files_written: bool,
     node: kube::Status,
     errors: Errors,
@@ -48,6 +49,7 @@ impl Status {
             identity: None,
             node: kube::Status::default(),
             state: None,
+            has_run_before: State::exists(&context),
             files_written: false,
             errors: Errors::default(),
             log: ChangeLog::default(),
@@ -117,7 +119,9 @@ impl Status {
     }
 
     pub fn file_content(&self) -> Option<Content> {
+        let has_joined = |options: &kube::Options| options.kubeconfig.as_ref().is_some_and(|path| path.exists());
         Some(Content {
+            expects_node: self.has_run_before && self.node_options.borrow().as_ref().is_some_and(has_joined),
             context: self.context.clone(),
             identity: self.identity.clone()?,
             state: self.state.clone(),

@@ -23,7 +23,9 @@ pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> R
     // The hypervisor is looked up only when it is wanted.
     Arc::make_mut(&mut invocation.context.settings).node.host_label |= field == Field::HostId;
     let mut discoverer = Discoverer::new(invocation.context).await?;
-    let mut discovery = discoverer.discover(Scope::of(&[field])).await;
+    // Whether the API adds to a list of addresses depends on all else that is known.
+    let scope = if Scope::ADDRESSES.contains(&field) { Scope::ALL } else { Scope::of(&[field]) };
+    let mut discovery = discoverer.discover(scope).await;
     // Some values come only with the API's answer, which the lack of another field may call for.
     if discovery.result.as_ref().is_ok_and(|identity| identity.get(field).is_none()) {
         discovery = discoverer.finish().await.unwrap_or(discovery);

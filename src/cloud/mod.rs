@@ -191,7 +191,7 @@ pub trait Api: Send + Sync {
 
     /// Only for a cloud that cannot prove a deletion: all that decides which instances are seen, such as the
     /// endpoint, account and project. An instance that vanishes from an unchanged view may then count as deleted.
-    fn view(&self) -> Option<String> {
+    fn view(&self, _id: &str) -> Option<String> {
         None
     }
 

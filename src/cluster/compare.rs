@@ -137,9 +137,7 @@ pub(super) fn compare(node: &Node, lookup: &Lookup, duplicate: Option<&str>, opt
 fn provider_id(node: &Node, lookup: &Lookup, instance: &Instance, options: &NodeOptions) -> Option<Finding> {
     let wanted = instance.desired.provider_id.as_deref()?;
     // Each of the cloud's forms names the instance, so one is wrong only if the operator asks for another.
-    let holds_id = lookup.by_provider_id && (instance.desired.parse_provider_id)(&node.provider_id).is_some();
-    let names_instance = holds_id || instance.other_provider_id.as_ref() == Some(&node.provider_id);
-    let any_form_will_do = names_instance && options.provider_id_format.is_none();
+    let any_form_will_do = lookup.by_provider_id && options.provider_id_format.is_none();
     match node.provider_id.as_str() {
         "" => Some(Finding::new(Kind::ProviderIdMissing, None, None, Some(wanted))),
         current if current == wanted || any_form_will_do => None,

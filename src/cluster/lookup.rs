@@ -47,6 +47,15 @@ impl Lookup {
         Self { id, by_provider_id, answer, other_machine: None }
     }
 
+    /// A restored copy has the UUID of the Node's VM, but another number.
+    fn with_number_checked(mut self, inventory: &Inventory, node: &Node) -> Self {
+        let differs = |instance: &Instance| instance.other_provider_id.as_ref() != Some(&node.provider_id);
+        if inventory.is_other_provider_id(&node.provider_id) && self.instance().is_some_and(differs) {
+            self.other_machine = self.instance().and_then(|instance| instance.other_provider_id.clone());
+        }
+        self
+    }
+
     pub fn instance(&self) -> Option<&Instance> {
         if let Answer::Present(instance) = &self.answer { Some(instance) } else { None }
     }
@@ -99,14 +108,16 @@ impl Listing {
         Ok(Self { instances })
     }
 
-    /// `None` if the Node's instance is not listed, which proves nothing.
+    /// `None` if the Node's instance is not listed, which proves nothing, or is neither running nor stopped: only
+    /// a look-up tells whether such a one is off.
     pub fn find(&self, inventory: &Inventory, node: &Node) -> Option<Lookup> {
         let Ids { by_provider_id, by_machine } = Ids::of(node, inventory);
         let machine = by_machine.into_iter().find(|id| self.instances.contains_key(id));
         let (is_named, (id, other_machine)) =
             (by_provider_id.is_some(), by_provider_id.map_or((machine.clone(), None), |id| (Some(id), machine)));
-        let answer = Answer::Present(self.instances.get(id.as_ref()?)?.clone());
-        Some(Lookup { other_machine, ..Lookup::new(id, is_named, answer) })
+        let instance = self.instances.get(id.as_ref()?).filter(|instance| instance.state != InstanceState::Other)?;
+        let lookup = Lookup { other_machine, ..Lookup::new(id, is_named, Answer::Present(instance.clone())) };
+        Some(lookup.with_number_checked(inventory, node))
     }
 }
 
@@ -133,7 +144,7 @@ pub async fn look_up(inventory: &Inventory, node: &Node, limit: Duration) -> Loo
             _ => {}
         }
     }
-    lookup
+    lookup.with_number_checked(inventory, node)
 }
 
 async fn ask(inventory: &Inventory, id: &str, provider_id: Option<&str>, limit: Duration) -> Answer {

@@ -8,7 +8,9 @@ use super::sources::Sources;
 use super::state::State;
 use crate::config::ApiMode;
 use crate::context::Context;
-use crate::model::{Assessment, Conflict, Criteria, Failure, Identity, Interfaces, Report, Scope, SourceName, assess};
+use crate::model::{
+    Answer, Assessment, Conflict, Criteria, Failure, Identity, Interfaces, Report, Scope, SourceName, Trust, assess,
+};
 
 const MOST_EARLIER_NODE_IPS: usize = 8;
 
@@ -24,7 +26,7 @@ pub(super) struct Memory {
     sessions: u64,
     has_succeeded: bool,
     /// All so far, oldest first.
-    node_ips: Vec<IpAddr>,
+    pub node_ips: Vec<IpAddr>,
     /// The last good reading. One that fails must not take the node IP away.
     local: Arc<Interfaces>,
     addresses_last_session: Vec<IpAddr>,
@@ -108,7 +110,8 @@ impl Memory {
 
     pub fn store_success(&mut self, identity: &Identity) {
         self.has_succeeded = true;
-        for ip in &identity.node_ips {
+        // Until the cloud has named its addresses, the choice may be a floating one.
+        for ip in identity.node_ips.iter().filter(|_| self.round.scope.has_any(Scope::ADDRESSES)) {
             if !self.node_ips.contains(ip) {
                 self.node_ips.push(*ip);
             }
@@ -125,7 +128,9 @@ impl Memory {
 
     fn state_report(&self, sources: &Sources) -> Report {
         let state = self.state.as_ref().map_err(Failure::clone);
-        Report::new(SourceName::State, state.and_then(|state| state.answer(&sources.conventions)))
+        let trust = if self.state_is_fresh { Trust::Remembered } else { Trust::MaybeStale };
+        let facts = state.and_then(|state| state.facts(&sources.conventions));
+        Report::new(SourceName::State, facts.map(|facts| Answer { facts, trust, incomplete: None }))
     }
 
     fn read_interfaces(&mut self, sources: &Sources) {

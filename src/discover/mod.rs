@@ -8,6 +8,8 @@ mod session;
 mod sources;
 mod state;
 
+use std::net::IpAddr;
+
 use tokio::time::{Instant, timeout};
 
 use crate::cloud::detect::{choose, collect_evidence};
@@ -69,6 +71,11 @@ impl Discoverer {
 
     pub fn cloud_config(&self) -> &CloudConfig {
         &self.sources.context.config
+    }
+
+    /// Each address that has been the node IP.
+    pub fn node_ips_so_far(&self) -> &[IpAddr] {
+        &self.memory.node_ips
     }
 
     pub fn conventions(&self) -> &Conventions {

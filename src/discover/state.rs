@@ -8,7 +8,7 @@ use crate::config::STATE_DIR;
 use crate::context::Context;
 use crate::error::Error;
 use crate::host::{read_given, replace_files};
-use crate::model::{Answer, Assessment, Conventions, Facts, Failure, Known, SourceName, Trust};
+use crate::model::{Assessment, Conventions, Facts, Failure, Known, SourceName};
 
 const FILE: &str = "state.json";
 const FORMAT_VERSION: u32 = 1;
@@ -45,13 +45,17 @@ impl State {
         })
     }
 
+    pub fn exists(context: &Context) -> bool {
+        context.state_dir().join(FILE).exists()
+    }
+
     pub fn save(&self, context: &Context) -> Result<(), Error> {
         let path = context.state_dir().join(FILE);
         let json = serde_json::to_string_pretty(self).unwrap_or_default() + "\n";
         replace_files(&[(path, json)]).map(drop).map_err(Error::from)
     }
 
-    pub(super) fn answer(&self, conventions: &Conventions) -> Result<Answer, Failure> {
+    pub(super) fn facts(&self, conventions: &Conventions) -> Result<Facts, Failure> {
         if self.cloud != conventions.cloud || self.facts.instance_id.is_none() {
             return Err(Failure::Absent("it was saved on another cloud".into()));
         }
@@ -59,7 +63,7 @@ impl State {
         if self.type_spelling.as_deref() != conventions.type_spelling {
             facts.instance_type = Known::Unknown;
         }
-        Ok(Answer { facts, trust: Trust::MaybeStale, incomplete: None })
+        Ok(facts)
     }
 
     /// The live answers over the earlier state. `None` if there is no live answer about a sure instance.

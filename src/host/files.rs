@@ -49,6 +49,10 @@ impl Root {
                 continue;
             }
             match fs::read_link(self.0.join(&inside).join(&step)) {
+                // Below what does not exist, there is no link to look for.
+                Err(error) if error.kind() == ErrorKind::NotFound && !ahead.contains(&"..".into()) => {
+                    inside.extend(std::iter::once(step).chain(ahead.drain(..)));
+                }
                 Err(_) => inside.push(step),
                 // A loop leads nowhere, and the kernel must not follow the link out of the root.
                 Ok(_) if followed == MOST_SYMLINKS => return PathBuf::new(),

@@ -24,8 +24,8 @@ impl Inventory {
     }
 
     /// See [`Api::view`](crate::cloud::Api::view).
-    pub fn view(&self) -> Option<String> {
-        self.api.view()
+    pub fn view(&self, id: &str) -> Option<String> {
+        self.api.view(id)
     }
 
     /// See [`Api::is_other_provider_id`](crate::cloud::Api::is_other_provider_id).

@@ -47,6 +47,12 @@ impl Desired {
                 && !reports.iter().any(|report| is_current(report) && report.answer().is_some()),
             held_ips: interfaces.usable_ips().filter(|ip| !settings.node.excludes(*ip)).collect(),
             given_to_kubelet: GivenLabels::load(discoverer.context(), identity).values,
+            former_node_ips: discoverer
+                .node_ips_so_far()
+                .iter()
+                .filter(|ip| !identity.node_ips.contains(ip))
+                .copied()
+                .collect(),
             zone_pending: identity.zone.is_none() && outage,
             ..Self::of(identity, discoverer.cloud(), discoverer.conventions(), settings)?
         })
@@ -77,6 +83,7 @@ impl Desired {
             addresses: if settings.publish.node_ip { identity.addresses.clone() } else { Vec::new() },
             addresses_may_be_stale: false,
             held_ips: BTreeSet::new(),
+            former_node_ips: Vec::new(),
             zone_pending: false,
             instance_id,
         })

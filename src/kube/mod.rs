@@ -93,6 +93,8 @@ pub struct Desired {
     pub addresses_may_be_stale: bool,
     /// Those of this machine's interfaces that may be published.
     pub held_ips: BTreeSet<IpAddr>,
+    /// Addresses that stood in for the node IP, and have given way again.
+    pub former_node_ips: Vec<IpAddr>,
     /// The zone is unknown, and a failing source could still give it.
     pub zone_pending: bool,
 }

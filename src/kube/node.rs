@@ -18,6 +18,8 @@ pub struct Node {
     pub ready: Ready,
     /// In seconds since 1970.
     pub created: Option<i64>,
+    /// A finalizer holds it.
+    pub is_being_deleted: bool,
     /// By the API server's record of who wrote which field.
     pub agent_writes_addresses: bool,
 }
@@ -52,6 +54,7 @@ impl From<v1::Node> for Node {
                 _ => Ready::False,
             },
             created: metadata.creation_timestamp.map(|time| time.0.as_second()),
+            is_being_deleted: metadata.deletion_timestamp.is_some(),
             agent_writes_addresses: writers
                 .any(|it| it.manager.as_deref() == Some("nodemeta") && it.subresource.is_some()),
             metadata: Metadata {

@@ -17,7 +17,9 @@ use super::credentials::Credentials;
 use super::{Client, Error, Node, Options};
 use crate::net::backoff::backoff;
 
-const FILE_POLL: Duration = Duration::from_secs(2);
+/// While a watch is open. This is most of what an idle agent costs.
+const FILE_POLL: Duration = Duration::from_secs(6);
+const MISSING_FILE_POLL: Duration = Duration::from_secs(1);
 /// A watch that lasted this long has worked, however it ended: load balancers cut idle connections.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// A watch from here begins with the Node as the server's cache has it. That may be an old
@@ -97,7 +99,7 @@ pub async fn run(client: &Client, options: &Options, cache: &Cache) {
             Err(error) => Observation::Failed(error.to_string()),
         };
         cache.set(failure);
-        sleep(FILE_POLL / 2).await;
+        sleep(MISSING_FILE_POLL).await;
     }
 }
 

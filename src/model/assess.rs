@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use super::external_ips::hold_external_ips;
 use super::outdated::without_outdated;
 use super::{
-    Conflict, Conventions, Fact, Facts, Failure, Field, Identity, Interfaces, NodeIpSource, NodeOptions, Report,
-    Resolved, Scope, SourceName, Warning, labels, project, resolve,
+    Conflict, Conventions, Fact, Facts, Failure, Field, Identity, Interface, Interfaces, NodeIpSource, NodeOptions,
+    Report, Resolved, Scope, SourceName, Warning, labels, project, resolve,
 };
 
 /// All that counts beside the reports.
@@ -76,6 +76,7 @@ pub fn assess(reports: &[Report], criteria: Criteria) -> Result<Assessment, Conf
         api: api_need(&reports, &resolved, &missing_fields, criteria),
         state_suffices: resolved.accepted.contains(&SourceName::State)
             && identity.provider_id.is_some()
+            && (!needs_networks(criteria) || knows_networks(&resolved.facts, local))
             && has_all_labels(&resolved.facts, options, Scope::ALL),
         reports,
         resolved,
@@ -85,14 +86,9 @@ pub fn assess(reports: &[Report], criteria: Criteria) -> Result<Assessment, Conf
 }
 
 fn api_need(reports: &[Report], resolved: &Resolved, missing_fields: &[Field], criteria: Criteria) -> ApiNeed {
-    let Criteria { conventions, options, local, .. } = criteria;
-    let is_network = |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
+    let Criteria { conventions, options, .. } = criteria;
     let checks_metadata = conventions.metadata_misses_changes && criteria.is_refresh;
-    if criteria.always_ask_api
-        || checks_metadata
-        || conventions.addresses.name_networks()
-        || options.node_ip_from.iter().any(is_network)
-    {
+    if criteria.always_ask_api || checks_metadata || needs_networks(criteria) {
         return ApiNeed::Certain;
     }
     let is_current = |source: SourceName| {
@@ -114,6 +110,17 @@ fn api_need(reports: &[Report], resolved: &Resolved, missing_fields: &[Field], c
         && !(lacks_addresses && scope.has_any(Scope::ADDRESSES))
         && missing_fields.iter().all(|field| *field == Field::NodeIp);
     if is_complete { ApiNeed::None } else { ApiNeed::Fallback }
+}
+
+/// Whether a setting names a network, which only an API knows.
+fn needs_networks(Criteria { conventions, options, local, .. }: Criteria) -> bool {
+    let is_network = |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
+    conventions.addresses.name_networks() || options.node_ip_from.iter().any(is_network)
+}
+
+fn knows_networks(facts: &Facts, local: &Interfaces) -> bool {
+    let is_known = |link: &&Interface| facts.nics.items().iter().any(|nic| nic.mac == link.mac);
+    !facts.nics.is_unknown() && local.uplinks().iter().all(is_known)
 }
 
 fn has_all_labels(facts: &Facts, options: &NodeOptions, scope: Scope) -> bool {

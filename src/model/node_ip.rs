@@ -46,7 +46,8 @@ impl<'a> Chooser<'a> {
     /// The node IPs, or why there is no safe choice. The oldest of the `earlier` ones that is held wins, so a node
     /// IP stays until it is lost, and its stand-in gives way when it returns.
     pub fn choose(&self, earlier: &[IpAddr]) -> Result<Vec<IpAddr>, String> {
-        let held = self.local.held_among(earlier.iter().copied());
+        let mut held = self.local.held_among(earlier.iter().copied());
+        held.retain(|ip| self.held_named.contains_key(ip) || !self.local.is_static_beside_lease(*ip));
         let one_of = |families: &[Family]| {
             let kept = earlier.iter().find(|ip| held.contains(ip) && families.contains(&Family::of(**ip)));
             kept.map_or_else(|| self.first_of(families), |ip| Ok(*ip))
@@ -141,8 +142,13 @@ impl<'a> Chooser<'a> {
                 Some(link) => self.best_on(link, family, |_| true),
                 None => {
                     let nics = self.facts.nics.items().iter().filter(|nic| nic.network.as_ref() == Some(name));
-                    let on_network: BTreeSet<IpAddr> = nics.flat_map(|nic| nic.addresses.clone()).collect();
-                    self.named_on_any(family, |ip| on_network.contains(&ip))
+                    let on_network: BTreeSet<IpAddr> = nics.clone().flat_map(|nic| nic.addresses.clone()).collect();
+                    // Some clouds know each NIC's network, but none of its addresses.
+                    let mut macs = nics.filter(|nic| nic.addresses.is_empty()).filter_map(|nic| nic.mac);
+                    let link_with = |mac| self.local.links.iter().filter(move |link| link.mac == Some(mac));
+                    self.named_on_any(family, |ip| on_network.contains(&ip)).or_else(|| {
+                        macs.find_map(|mac| link_with(mac).find_map(|link| self.best_on(link, family, |_| true)))
+                    })
                 }
             },
         }
@@ -179,6 +185,14 @@ impl<'a> Chooser<'a> {
 }
 
 impl Interfaces {
+    /// As a VIP is that stood in while the lease was lost.
+    fn is_static_beside_lease(&self, ip: IpAddr) -> bool {
+        self.links.iter().any(|link| {
+            let has = |test: &dyn Fn(&LocalAddress) -> bool| link.addresses.iter().any(|a| a.is_usable() && test(a));
+            has(&|a| a.ip() == ip && !a.dynamic) && has(&|a| a.dynamic && a.ip().is_ipv4() && a.net.contains(&ip))
+        })
+    }
+
     /// Whether the default route's interface leaves no choice, whatever addresses the cloud names.
     pub fn has_obvious_node_ip(&self) -> bool {
         let addresses = |family| self.default_link(family).map(|link| with_failover_marks(link, family));

@@ -91,6 +91,8 @@ pub enum Trust {
     /// Nothing: it belongs to this boot.
     #[default]
     Direct,
+    /// That no source names another instance now: a live one told it to this process earlier.
+    Remembered,
     /// Another source's confirmation, since it survives cloning.
     MaybeStale,
     /// Another source's confirmation or a local address, since a guest behind NAT can reach its outer VM's metadata.

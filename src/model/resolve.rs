@@ -109,12 +109,14 @@ fn refuse_unverified(answers: &mut Vec<SourceAnswer>, local: &Interfaces, warnin
 fn keep_one_instance(answers: &mut Vec<SourceAnswer>, warnings: &mut Vec<Warning>) -> Result<bool, Conflict> {
     let current: Vec<(SourceName, &str)> = answers
         .iter()
-        .filter(|each| each.answer.trust != Trust::MaybeStale)
+        .filter(|each| !matches!(each.answer.trust, Trust::MaybeStale | Trust::Remembered))
         .filter_map(|each| Some((each.source, each.id()?)))
         .collect();
     let said_by = |source| current.iter().copied().find(|(name, _)| *name == source);
     let firmware = said_by(SourceName::Dmi);
-    let Some((authority, id)) = said_by(SourceName::Override).or(firmware).or(current.first().copied()) else {
+    let remembered = answers.iter().find(|each| each.answer.trust == Trust::Remembered);
+    let others = current.first().copied().or(remembered.and_then(|each| Some((each.source, each.id()?))));
+    let Some((authority, id)) = said_by(SourceName::Override).or(firmware).or(others) else {
         answers.retain(|each| each.source != SourceName::State);
         if let Some(each) = answers.iter().find(|each| each.id().is_some()) {
             warnings.push(Warning::UnconfirmedId(each.source));

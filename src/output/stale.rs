@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::host::{WriteError, read_given};
 use crate::kubelet::target;
 use crate::model::text::excerpt;
-use crate::model::{Identity, same_uuid};
+use crate::model::{Identity, Warning, same_uuid};
 
 const LIMIT: u64 = 16 << 20;
 
@@ -30,6 +30,7 @@ impl StaleFiles {
         let written: Self =
             serde_json::from_slice(&read_given(&context.output_dir().join(IDENTITY), LIMIT).ok()?).ok()?;
         let own_id = match known {
+            Some(known) if known.warnings.iter().any(|it| matches!(it, Warning::UnconfirmedId(_))) => return None,
             Some(known) => known.instance_id.clone()?,
             None if context.settings.instance_id.is_some() => return None,
             None => firmware_id(cloud::named(&written.cloud)?, context).await?,

@@ -58,7 +58,7 @@ fn get_asks_only_for_its_field_and_prints_what_show_does() {
         ("zone", &identity["zone"], 1),
         ("name", &identity["name"], 1),
         ("instance-type", &identity["instanceType"], 2),
-        ("external-ip", &addresses(&identity, "ExternalIP")[0].into(), 4),
+        ("external-ip", &addresses(&identity, "ExternalIP")[0].into(), 5),
     ] {
         let service = Mock::start(nova_metadata("server2"));
         let output = Nodemeta::loopback(&root, &service.url()).run(&["get", field]).success();

@@ -121,3 +121,19 @@ fn with_complete_state_the_agent_is_ready_before_the_api_answers_and_hears_it_ou
     agent.wait_for_log(r#"instance-type is now "m1.huge" (was "m1.large")"#);
     assert_eq!(api.requests().1, 1);
 }
+
+#[test]
+fn an_outage_does_not_turn_a_clone_into_its_template() {
+    let root = Root::sample("cloud-init/openstack-24.4")
+        .file("var/lib/cloud/instance/manual-clean", "")
+        .without("sys/class/dmi/id/product_uuid")
+        .without("sys/class/dmi/id/product_serial");
+    let service = Mock::start(nova_metadata("server1"));
+    let node = Nodemeta::loopback(&root, &service.url());
+    let agent = node.spawn(&["run", "--refresh", "1s", "--timeout", "5s"]);
+    agent.wait_until("the state", || node.state_dir().join("state.json").exists());
+    let flags = node.output_file("kubelet.env");
+    service.set_handler(|_| Reply::status(503));
+    agent.wait_until("the outage", || written_identity(&node)["warnings"].to_string().contains("503"));
+    assert!(flags.contains(SERVER1) && node.output_file("kubelet.env") == flags, "{}", agent.stderr());
+}

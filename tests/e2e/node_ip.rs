@@ -225,6 +225,7 @@ fn the_agent_keeps_its_node_ip_while_it_is_held_and_then_chooses_again_without_a
     let node = Nodemeta::inside(&root, &vm.guest).with(&["--metadata-url", &service.url()]);
     let agent = node.spawn(&["run", "--refresh=1h"]);
     agent.wait_for_log(r#"node-ip "192.0.2.77""#);
+    agent.wait_until("the state", || node.state_dir().join("state.json").exists());
     let asked = service.requests().len();
 
     // The cloud names this one, so a fresh choice takes it.

@@ -61,6 +61,7 @@ fn run(input: &[u8]) {
         addresses: vec![NodeAddress { kind: AddressType::InternalIp, address: "192.0.2.3".into() }],
         addresses_may_be_stale: on(7),
         held_ips: [[192, 0, 2, 1].into(), [192, 0, 2, 2].into()].into(),
+        former_node_ips: Vec::new(),
         zone_pending: on(7),
     };
     // One write of each kind, and one more of the addresses once the taint is gone.

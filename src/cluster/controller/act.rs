@@ -1,17 +1,18 @@
 //! Gathers the evidence for a lifecycle decision, and carries it out.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use kube::api::{DeleteParams, Preconditions};
 use tokio::time::{Instant, timeout};
 
 use super::checks::NODE_LEASES;
-use super::reconcile::LOOKUP_LIMIT;
 use super::{Controller, FIELD_MANAGER, lease};
 use crate::cluster::lifecycle::{
-    Action, Decision, Evidence, Heartbeat, OUT_OF_SERVICE, SEEN_BY, SHUTDOWN, View, Withheld, decide, taint_patch,
+    Action, Decision, Evidence, Heartbeat, OUT_OF_SERVICE, SEEN_BY, SHUTDOWN, View, Withheld, as_after, decide,
+    taint_patch,
 };
-use crate::cluster::lookup::{Answer, Lookup, look_up};
+use crate::cluster::lookup::{Answer, Listing, Lookup};
 use crate::config::Lifecycle;
 use crate::kube::node::Ready;
 use crate::kube::plan::{Kind, Write};
@@ -26,6 +27,8 @@ impl Controller {
     /// Acts on a look-up that began at `asked`, and says whether the Node was written.
     pub(super) async fn judge(&self, node: &Node, lookup: &Lookup, asked: Instant) -> Option<bool> {
         let settings = &self.context.settings;
+        let pretended = self.track(node, |tracked| tracked.pretended.clone())?;
+        let node = &pretended.into_iter().fold(node.clone(), as_after);
         let may_be_evicted =
             settings.cluster.lifecycle >= Lifecycle::Evict && node.ready == Ready::Unknown && !lookup.is_running();
         let heartbeat = if may_be_evicted { self.heartbeat(node).await } else { Heartbeat::Unknown };
@@ -45,6 +48,10 @@ impl Controller {
         let withheld = if let Decision::Withhold(reason) = decision { Some(reason) } else { None };
         let before = self.track(node, |tracked| std::mem::replace(&mut tracked.withheld, withheld))?;
         match decision {
+            Decision::Act(action) if settings.dry_run => {
+                self.carry_out(node, action).await;
+                return self.track(node, |tracked| tracked.pretended.push(action)).map(|()| true);
+            }
             Decision::Act(action) if asked.elapsed() < FRESH => return Some(self.carry_out(node, action).await),
             Decision::Withhold(reason) if withheld != before => self.report_withheld(node, lookup, reason),
             _ => {}
@@ -76,28 +83,41 @@ impl Controller {
     }
 
     async fn view(&self, node: &Node, lookup: &Lookup) -> View {
-        let was_seen = |node: &Node, lookup: &Lookup| {
-            let record = lookup.id.as_ref().and_then(|id| self.view_record(id));
-            matches!(lookup.answer, Answer::Unseen) && record.is_some() && node.annotation(SEEN_BY) == record.as_deref()
-        };
-        if !was_seen(node, lookup) {
+        if !matches!(lookup.answer, Answer::Unseen) || !self.was_seen(node, lookup) {
             return View::default();
         }
-        let (mut view, mut witnesses, mut is_blind) = (View { saw_it: true, ..View::default() }, Vec::new(), false);
+        let remembered = self.view_of_others(|_, lookup| Some(lookup.clone()));
+        if !remembered.sees_others || remembered.misses_too_many() {
+            return remembered;
+        }
+        // What we remember of the others may be older than the loss of rights that hides this one.
+        let inventory = self.inventory();
+        let ids = Listing::ids(&inventory, self.nodes.all.borrow().values().map(Rc::as_ref));
+        match timeout(FRESH, Listing::fetch(&inventory, &ids, || ())).await {
+            Ok(Ok(listing)) => self.view_of_others(|node, _| listing.find(&inventory, node)),
+            _ => View { sees_others: false, ..remembered },
+        }
+    }
+
+    fn was_seen(&self, node: &Node, lookup: &Lookup) -> bool {
+        let record = lookup.id.as_ref().and_then(|id| self.view_record(id));
+        record.is_some() && node.annotation(SEEN_BY) == record.as_deref()
+    }
+
+    /// `now` gives what is known of a Node that was looked up earlier, and `None` if its instance is not found.
+    fn view_of_others(&self, now: impl Fn(&Node, &Lookup) -> Option<Lookup>) -> View {
+        let (mut view, mut is_blind) = (View { saw_it: true, ..View::default() }, false);
         for (name, tracked) in &self.tracker.borrow().nodes {
-            let (Some(other), Some(lookup)) = (self.nodes.get(name), tracked.lookup()) else { continue };
-            let is_unseen = matches!(lookup.answer, Answer::Unseen);
-            view.own_nodes += usize::from(!matches!(lookup.answer, Answer::Foreign));
-            view.unseen_nodes += usize::from(is_unseen);
-            is_blind |= other.ready == Ready::True && was_seen(&other, lookup);
-            if other.ready == Ready::True && lookup.is_running() {
-                witnesses.push(other);
-            }
+            let earlier = tracked.lookup().filter(|lookup| !matches!(lookup.answer, Answer::Foreign));
+            let (Some(other), Some(earlier)) = (self.nodes.get(name), earlier) else { continue };
+            let lookup = now(&other, earlier).filter(|lookup| !matches!(lookup.answer, Answer::Unseen));
+            let is_ready = other.ready == Ready::True;
+            view.own_nodes += 1;
+            view.unseen_nodes += usize::from(lookup.is_none());
+            view.sees_others |= is_ready && lookup.as_ref().is_some_and(Lookup::is_running);
+            is_blind |= is_ready && lookup.is_none() && self.was_seen(&other, earlier);
         }
-        if let Some(witness) = fastrand::choice(witnesses).filter(|_| !is_blind) {
-            view.sees_others = look_up(&self.inventory(), &witness, LOOKUP_LIMIT).await.is_running();
-        }
-        view
+        View { sees_others: view.sees_others && !is_blind, ..view }
     }
 
     /// Says whether the Node was written.
@@ -115,8 +135,6 @@ impl Controller {
         };
         if self.context.settings.dry_run {
             tracing::info!("Node {name}: dry run: would {deed}");
-            return false;
-        } else if !self.may_write(node) {
             return false;
         } else if action == Action::Delete {
             // Before any `await`, so that no other worker decides on a deletion meanwhile.

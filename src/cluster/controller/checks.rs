@@ -51,7 +51,10 @@ impl Controller {
                 "a cloud controller renews the Lease kube-system/cloud-controller-manager; it may delete Nodes by \
                  its own rules, and the addresses of initialised Nodes are left to it"
             ),
-            (true, false) => tracing::info!("the cloud controller has stopped"),
+            (true, false) => {
+                tracing::info!("the cloud controller has stopped");
+                self.nodes.mark_all_changed();
+            }
             _ => {}
         }
     }

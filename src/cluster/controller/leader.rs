@@ -28,7 +28,7 @@ impl Controller {
             self.nodes.wake.notified().await;
         }
         self.check_for_cloud_controller().await;
-        self.nodes.changed.borrow_mut().extend(self.nodes.all.borrow().keys().cloned());
+        self.nodes.mark_all_changed();
         let check = async {
             loop {
                 sleep(CLOUD_CONTROLLER_POLL).await;
@@ -116,7 +116,12 @@ impl Controller {
         self.nodes.wake.notify_one();
         self.counters.listing(listing.is_some());
         tracing::debug!("a listing has ended");
-        let Some(listing) = listing else { return };
+        let Some(listing) = listing else {
+            // These cannot wait for a listing. The others can, or a failing cloud would get a request for each.
+            let all = self.nodes.all.borrow();
+            let urgent = all.iter().filter(|(_, node)| node.ready != Ready::True || node.has_taint(UNINITIALIZED));
+            return urgent.for_each(|(name, _)| tracker.schedule(name, now));
+        };
         self.last_listing.set(Some(now));
         for (name, node) in self.nodes.all.borrow().iter() {
             tracker.observe(name, Some(node), now);

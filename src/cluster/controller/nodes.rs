@@ -34,6 +34,11 @@ impl Nodes {
         self.all.borrow().get(name).cloned()
     }
 
+    pub fn mark_all_changed(&self) {
+        self.changed.borrow_mut().extend(self.all.borrow().keys().cloned());
+        self.wake.notify_one();
+    }
+
     /// Takes the answer to a patch, unless the watch is already past it.
     pub fn patched(&self, node: Node) {
         if self.get(&node.metadata.name).is_some_and(|known| known.metadata.uid == node.metadata.uid) {

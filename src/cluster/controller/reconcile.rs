@@ -7,8 +7,9 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::tracked::Tracked;
+use crate::cloud::Power;
 use crate::cluster::compare::compare;
-use crate::cluster::lifecycle::{Action, Withheld, needs_untaint};
+use crate::cluster::lifecycle::{Action, Withheld, is_fully_tainted, needs_untaint};
 use crate::cluster::lookup::{Answer, Lookup, look_up};
 use crate::kube::node::Ready;
 use crate::kube::plan::UNINITIALIZED;
@@ -16,7 +17,7 @@ use crate::kube::{Error, Node};
 use crate::net::backoff::backoff;
 
 /// A look-up that takes longer is tried again later, so that it holds up no other Node.
-pub const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
+const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
 
 impl Controller {
     /// `None` if the Node has gone, or is no longer the one that was read.
@@ -80,6 +81,12 @@ impl Controller {
             (_, Some(Withheld::Confirming)) => settings.cluster.confirm_for / 2,
             (_, Some(Withheld::OneAtATime)) => self.deletion_gap() * 3,
             (Answer::Foreign, _) if !is_waiting => return None,
+            // The next listing shows whether it has started or gone.
+            (Answer::Present(instance), _)
+                if instance.power != Power::NotOff && !is_waiting && is_fully_tainted(&settings.cluster, node) =>
+            {
+                return None;
+            }
             // A VM is often stopped or deleted a little after its Node falls silent.
             _ if lookup.is_running() && (node.ready != Ready::Unknown || tracked.lookups > 6) => return None,
             (Answer::Unknown(_), _) => backoff(Duration::from_secs(2), settings.refresh, tracked.lookups),

@@ -77,10 +77,17 @@ impl Controller {
         // A kubelet may edit our record, so a label that it may not set is never restored from there.
         desired.skipped.extend(desired.undecided.intersection(&restricted).cloned());
         desired.held_ips = provided_node_ips(node).into_iter().filter(|ip| !settings.node.excludes(*ip)).collect();
-        let has_other_writer = self.cloud_controller_runs.get()
+        // A dry run is to show what happens once the cloud controller has gone.
+        let has_other_writer = (self.cloud_controller_runs.get() && !settings.dry_run)
             || (node.agent_writes_addresses && compare::addresses(node, instance).is_empty());
         if !node.has_taint(UNINITIALIZED) && (has_other_writer || instance.state != InstanceState::Running) {
             desired.addresses.clear();
+        }
+        if settings.sync.initialize
+            && instance.ips.is_empty()
+            && node.addresses.iter().all(|it| it.type_ != "InternalIP")
+        {
+            notices.insert("the cloud knows no address of its instance; give its kubelet --node-ip".into());
         }
         let options = Options {
             initialize: settings.sync.initialize,
@@ -96,7 +103,7 @@ impl Controller {
 
     /// The value of [`SEEN_BY`] for an instance that we see now. `None` where only proof counts.
     pub(super) fn view_record(&self, id: &str) -> Option<String> {
-        let hash = digest(&SHA256, format!("{} {id}", self.inventory().view()?).as_bytes());
+        let hash = digest(&SHA256, format!("{} {id}", self.inventory().view(id)?).as_bytes());
         Some(join(hash.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")), ""))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tokio::time::Instant;
 
 use crate::cluster::compare::Finding;
-use crate::cluster::lifecycle::{Confirmation, Withheld};
+use crate::cluster::lifecycle::{Action, Confirmation, Withheld};
 use crate::cluster::lookup::Lookup;
 use crate::kube::Node;
 use crate::kube::damper::Damper;
@@ -23,6 +23,8 @@ pub struct Tracked {
     /// Look-ups since the last change, which space out the next.
     pub lookups: u32,
     pub confirmation: Confirmation,
+    /// What a dry run would have done so far, so that it goes on to the next step.
+    pub pretended: Vec<Action>,
     pub withheld: Option<Withheld>,
     pub findings: Vec<Finding>,
     /// Messages that hold now, and have been logged.
@@ -67,6 +69,7 @@ impl Tracker {
         let tracked = self.nodes.entry(name.to_owned()).or_insert_with(new);
         if std::mem::replace(&mut tracked.ready, node.ready) != node.ready {
             (tracked.confirmation, tracked.withheld, tracked.lookups) = (Confirmation::default(), None, 0);
+            tracked.pretended.clear();
             let is_expected = node.ready == Ready::True && tracked.lookup().is_some_and(Lookup::is_running);
             tracked.next_lookup = (!is_expected).then_some(now);
         }

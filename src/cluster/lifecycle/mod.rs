@@ -105,6 +105,12 @@ pub struct View {
     pub own_nodes: usize,
 }
 
+impl View {
+    pub fn misses_too_many(&self) -> bool {
+        self.unseen_nodes > (self.own_nodes / 10).max(1)
+    }
+}
+
 /// All that was learnt about a Node just now.
 pub struct Evidence<'a> {
     pub node: &'a Node,
@@ -146,7 +152,7 @@ pub fn decide(settings: &ClusterSettings, evidence: &Evidence, confirmation: &mu
     let Evidence { node, lookup, heartbeat, .. } = *evidence;
     let is_off = lookup.instance().is_some_and(|instance| instance.power != Power::NotOff);
     let needed = match lookup.answer {
-        _ if node.ready == Ready::True => return Decision::Nothing,
+        _ if node.ready == Ready::True || node.is_being_deleted => return Decision::Nothing,
         Answer::Foreign => return Decision::Nothing,
         Answer::Present(_) if !is_off => return Decision::Nothing,
         Answer::Present(_) | Answer::Unknown(_) => Lifecycle::Taint,
@@ -215,7 +221,7 @@ fn vm(settings: &ClusterSettings, Evidence { lookup, view, .. }: &Evidence) -> R
         Answer::Recoverable => Err(Withheld::Recoverable),
         Answer::Unseen if !view.saw_it || settings.lifecycle < Lifecycle::Delete => Err(Withheld::NoProof),
         Answer::Unseen if !view.sees_others => Err(Withheld::BlindCredentials),
-        Answer::Unseen if view.unseen_nodes > (view.own_nodes / 10).max(1) => Err(Withheld::TooMany),
+        Answer::Unseen if view.misses_too_many() => Err(Withheld::TooMany),
         Answer::Unseen => Ok(Vm::Vanished),
         Answer::Unknown(_) | Answer::Foreign => Err(Withheld::NoAnswer),
     }
@@ -233,6 +239,28 @@ pub fn needs_untaint(settings: &ClusterSettings, node: &Node) -> bool {
         && !node.is_paused()
 }
 
+/// Whether a Node whose VM is off has all the taints that `lifecycle` gives it.
+pub fn is_fully_tainted(settings: &ClusterSettings, node: &Node) -> bool {
+    (settings.lifecycle < Lifecycle::Taint || node.has_taint(SHUTDOWN))
+        && (settings.lifecycle < Lifecycle::Evict || node.has_taint(OUT_OF_SERVICE))
+}
+
+fn taint_for(action: Action) -> Option<(&'static str, Taint)> {
+    let (key, value, effect) = match action {
+        Action::Taint => (SHUTDOWN, None, "NoSchedule"),
+        Action::Evict => (OUT_OF_SERVICE, Some("nodeshutdown".into()), "NoExecute"),
+        Action::Untaint | Action::Delete => return None,
+    };
+    Some((key, Taint { key: key.into(), value, effect: effect.into(), time_added: None }))
+}
+
+/// The Node as a dry run takes it to be after an action.
+pub fn as_after(mut node: Node, action: Action) -> Node {
+    node.taints.extend(taint_for(action).map(|(_, taint)| taint));
+    node.is_being_deleted |= action == Action::Delete;
+    node
+}
+
 /// The merge patch for an action other than deletion. It holds for this version of the Node only.
 pub fn taint_patch(node: &Node, action: Action) -> Value {
     let recorded = node.annotation(OUR_TAINTS).unwrap_or_default().split(',');
@@ -240,13 +268,8 @@ pub fn taint_patch(node: &Node, action: Action) -> Value {
     let mut ours: Vec<&str> =
         recorded.filter(|key| [SHUTDOWN, OUT_OF_SERVICE].contains(key) && node.has_taint(key)).collect();
     let mut taints = node.taints.clone();
-    let added = match action {
-        Action::Taint => Some((SHUTDOWN, None, "NoSchedule")),
-        Action::Evict => Some((OUT_OF_SERVICE, Some("nodeshutdown".into()), "NoExecute")),
-        Action::Untaint | Action::Delete => None,
-    };
-    if let Some((key, value, effect)) = added {
-        taints.push(Taint { key: key.into(), value, effect: effect.into(), time_added: None });
+    if let Some((key, taint)) = taint_for(action) {
+        taints.push(taint);
         ours.push(key);
     } else {
         taints.retain(|taint| !ours.contains(&taint.key.as_str()));

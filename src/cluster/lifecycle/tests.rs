@@ -138,6 +138,12 @@ fn each_guard_alone_keeps_a_node_whose_instance_is_proven_deleted() {
 }
 
 #[test]
+fn a_node_that_a_finalizer_holds_is_not_deleted_again() {
+    let case = Case::new(Lifecycle::Delete, Answer::Deleted);
+    assert_eq!(Case { node: as_after(case.node.clone(), Action::Delete), ..case }.play(), (vec![], None));
+}
+
+#[test]
 fn without_proof_a_trusted_view_deletes_but_never_evicts() {
     let play = |lifecycle, view| Case { view, ..Case::new(lifecycle, Answer::Unseen) }.play();
     assert_eq!(play(Lifecycle::Delete, TRUSTED), (vec![(2, Action::Delete)], None));

@@ -47,7 +47,7 @@ pub fn plan(plan: &mut Plan, node: &Node, desired: &Desired) {
 fn keep_the_first(node: &Node, desired: &Desired, wanted: &mut Vec<Address>) {
     let Some(first) = node.addresses.iter().find(|address| address.type_ == "InternalIP") else { return };
     let is_wanted = |ip| desired.held_ips.contains(&ip) || wanted.iter().any(|address| is_ip(address, ip));
-    if first.address.parse().is_ok_and(is_wanted) {
+    if first.address.parse().is_ok_and(|ip| is_wanted(ip) && !desired.former_node_ips.contains(&ip)) {
         wanted.retain(|address| address != first);
         wanted.insert(0, first.clone());
     }

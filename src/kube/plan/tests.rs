@@ -34,6 +34,7 @@ pub(crate) fn wanting(labels: Pairs) -> Desired {
         addresses: Vec::new(),
         addresses_may_be_stale: false,
         held_ips: BTreeSet::new(),
+        former_node_ips: Vec::new(),
         zone_pending: false,
     }
 }
@@ -415,4 +416,16 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn a_stand_in_for_the_node_ip_does_not_stay_first() {
+    let (own, stand_in) = ("192.0.2.10", "2001:db8::10");
+    let mut desired = wanting(&[]);
+    desired.addresses = vec![NodeAddress { kind: AddressType::InternalIp, address: own.into() }];
+    desired.held_ips = [own, stand_in].map(|ip| ip.parse().unwrap()).into();
+    desired.former_node_ips = vec![stand_in.parse().unwrap()];
+    let node = Node { addresses: vec![address(AddressType::InternalIp, stand_in.into())], ..node(&[], &[]) };
+    let writes = plan(&node, &desired, &options(true, false)).writes;
+    assert_eq!(writes[0].patch["status"]["addresses"], json!([{"type": "InternalIP", "address": own}]));
 }

@@ -55,3 +55,20 @@ fn an_explicit_node_ip_is_awaited_only_at_the_start() {
         assert_eq!(assessed(&drive, &options, |criteria| criteria.is_refresh = is_refresh).is_enough(), is_refresh);
     }
 }
+
+#[test]
+fn the_state_suffices_only_with_the_networks_that_a_setting_names() {
+    let by_network = NodeOptions { node_ip_from: vec![NodeIpSource::Name("private".into())], ..Default::default() };
+    let nics = |last| Known::Value(vec![Nic { mac: Some(Mac([2, 0, 0, 0, 0, last])), ..Nic::default() }]);
+    for (nics, options, expected) in [
+        (Known::Unknown, &NodeOptions::default(), true),
+        (Known::Unknown, &by_network, false),
+        (nics(9), &by_network, false),
+        (nics(0), &by_network, true),
+    ] {
+        assert_eq!(
+            assessed(&[answer(State, Facts { nics, ..described("a") })], options, |_| ()).state_suffices,
+            expected
+        );
+    }
+}

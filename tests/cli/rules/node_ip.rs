@@ -77,3 +77,9 @@ fn the_loss_of_one_familys_node_ip_leaves_the_others() {
     let both = chosen(&two_interfaces(&[V4]), "", "198.51.100.10 2001:db8::99", &options);
     assert_eq!(both, ips("198.51.100.10 2001:db8::10"));
 }
+
+#[test]
+fn a_vip_that_stood_in_gives_way_to_a_new_lease() {
+    let local = machine(&["eth0 192.0.2.5/24 192.0.2.11/24:leased"], &[V4]);
+    assert_eq!(chosen(&local, "", "192.0.2.10 192.0.2.5", &NodeOptions::default()), ips("192.0.2.11"));
+}

@@ -35,7 +35,7 @@ fn a_resize_and_a_migration_beat_the_config_drive() {
     machine.metadata.set_handler(|_| Reply::status(503));
     std::fs::remove_dir_all(nodemeta.state_dir()).unwrap();
     let agent = nodemeta.spawn(&["run", "--log", "debug"]);
-    agent.wait_for_log("a value from a snapshot replaces nothing");
+    agent.wait_for_log("replaces nothing");
     node.wait_until_reconciled(&agent);
     assert_eq!(node.writes().len(), writes.len());
     assert!(!nodemeta.output_file("kubelet.env").contains("zone-b"));

@@ -79,3 +79,20 @@ fn a_zone_that_an_earlier_release_spelt_without_its_hash_stays_until_overwritten
 
     node.wait_for_label(&nodemeta.spawn(&["run", "--overwrite-labels"]), ZONE, "1-8ea52d79");
 }
+
+#[test]
+fn while_the_node_cannot_be_read_the_saved_state_stays_out_of_the_flags() {
+    let machine = Machine::of(Node("unread"));
+    let (nodemeta, systemd) = Systemd::supervise(machine.agent());
+    nodemeta.run(&["write"]).success();
+    machine.metadata.set_handler(|_| Reply::status(503));
+    machine.relay.cut();
+    let agent = nodemeta.spawn(&["run"]);
+    systemd.until("READY=1");
+    let flags = nodemeta.output_file("kubelet.env");
+    assert!(flags.contains("--provider-id=") && !flags.contains(ZONE), "{flags}");
+
+    // There is no such Node, so the state fills the gap.
+    machine.relay.restore();
+    agent.wait_until("the zone", || nodemeta.output_file("kubelet.env").contains("zone=zone-b"));
+}

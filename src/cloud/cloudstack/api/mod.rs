@@ -156,7 +156,7 @@ impl Api for Server {
         })
     }
 
-    fn view(&self) -> Option<String> {
+    fn view(&self, _id: &str) -> Option<String> {
         Some(format!("{} {:?}", self.client.account(), self.project))
     }
 

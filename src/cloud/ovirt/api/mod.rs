@@ -205,7 +205,7 @@ impl Api for Engine {
         Ok(Presence::of(self.get(id).await?, true))
     }
 
-    fn view(&self) -> Option<String> {
+    fn view(&self, _id: &str) -> Option<String> {
         Some(self.client.account())
     }
 

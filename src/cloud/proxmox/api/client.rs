@@ -81,10 +81,10 @@ impl Client {
         self.ask_host(vm, &["status", "current"], None).await.map(|current: Current| current.status)
     }
 
-    /// Fails if the token may not see this VM id. The server checks that before it looks for the VM.
-    pub async fn check_rights(&self, vm: &Resource) -> Result<(), Failure> {
-        let reply = self.get(&["nodes", vm.host(), "qemu", &vm.vmid.to_string(), "config"], None).await?;
-        if reply.status.is_client_error() { self.data(&reply) } else { Ok(()) }
+    /// `None` for the 500 of a missing VM. The server checks the token's rights before it looks for the VM.
+    pub async fn config_if_any(&self, vm: &Resource) -> Result<Option<Config>, Failure> {
+        let reply = self.get(&["nodes", vm.host(), "qemu", &vm.vmid.to_string(), "config"], Some("current=1")).await?;
+        if reply.status == 500 && reply.json::<Body>().is_ok() { Ok(None) } else { self.data(&reply).map(Some) }
     }
 
     /// Whom we ask, and as who.

@@ -1,28 +1,35 @@
 //! One cluster's VMs. Its list has no UUIDs, so each VM's config is read once and remembered.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::client::Client;
 use super::vm::{Config, Resource, Status};
 use crate::host::lock;
+use crate::model::text::excerpt;
 use crate::model::{Facts, Failure};
 
 /// A host has three workers for its API.
 const READS_AT_ONCE: usize = 3;
 /// In seconds. The list's figures are up to ten seconds old.
 const UPTIME_TOLERANCE: u64 = 30;
-const MOST_VANISHED: usize = 1000;
+/// Past this many, the places of the VMs that have gone are forgotten.
+const MOST_PLACES: usize = 10_000;
+/// Shorter than the controller's limit for a look-up.
+const LIST_LIMIT: Duration = Duration::from_secs(8);
+const SKIP_SILENT_FOR: Duration = Duration::from_secs(30);
 
 pub struct Cluster {
     pub client: Client,
     /// By VM id.
     configs: Mutex<BTreeMap<u32, Remembered>>,
-    /// Those that have left the list, latest first.
-    vanished: Mutex<VecDeque<Remembered>>,
+    /// Where each UUID was last seen.
+    places: Mutex<BTreeMap<String, Resource>>,
+    silent_at: Mutex<Option<Instant>>,
 }
 
 struct Remembered {
@@ -76,24 +83,38 @@ impl Listing<'_> {
 
 impl Cluster {
     pub fn new(client: Client) -> Self {
-        Self { client, configs: Mutex::default(), vanished: Mutex::default() }
+        Self { client, configs: Mutex::default(), places: Mutex::default(), silent_at: Mutex::default() }
     }
 
-    /// Fails if the VM has left the list because the token has lost its right to it.
+    pub async fn list(&self) -> Result<Vec<Resource>, Failure> {
+        let vms = self.client.vms().await?;
+        self.client.check_quorum().await.map(|()| vms)
+    }
+
+    /// Beside other clusters, which a silent one must not hold up at every look-up.
+    pub async fn list_promptly(&self) -> Result<Vec<Resource>, Failure> {
+        if lock(&self.silent_at).is_none_or(|time| time.elapsed() > SKIP_SILENT_FOR) {
+            match timeout(LIST_LIMIT, self.list()).await {
+                Ok(listed) => return listed,
+                Err(_) => *lock(&self.silent_at) = Some(Instant::now()),
+            }
+        }
+        Err(Failure::retry(format!("the cluster of region {} gives no answer", excerpt(&self.client.region))))
+    }
+
+    pub fn has_seen(&self, id: &str) -> bool {
+        lock(&self.places).contains_key(id)
+    }
+
+    /// Fails unless the VM is gone from where it was last seen. A lost right would hide it from the list too.
     pub async fn check_not_hidden(&self, id: &str) -> Result<(), Failure> {
-        let is_it = |known: &&Remembered| known.config.uuid.as_deref() == Some(id);
-        let Some(entry) = lock(&self.vanished).iter().find(is_it).map(|known| known.entry.clone()) else {
-            return Ok(());
-        };
-        self.client.check_rights(&entry).await
-    }
-
-    fn keep_only(&self, listed: &BTreeSet<u32>) {
-        let mut vanished = lock(&self.vanished);
-        lock(&self.configs)
-            .extract_if(.., |vmid, _| !listed.contains(vmid))
-            .for_each(|(_, known)| vanished.push_front(known));
-        vanished.truncate(MOST_VANISHED);
+        let Some(entry) = lock(&self.places).get(id).cloned() else { return Ok(()) };
+        match self.client.config_if_any(&entry).await? {
+            Some(config) if config.uuid.as_deref() == Some(id) => {
+                Err(Failure::retry(format!("VM {} exists, but the cluster's list leaves it out", entry.vmid)))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The VMs among `entries` that are `wanted`.
@@ -109,7 +130,11 @@ impl Cluster {
                 return Listing { vms: Vec::new(), failure: Some(failure.clone()), unreadable };
             }
         };
-        self.keep_only(&entries.iter().map(|entry| entry.vmid).collect());
+        let listed: BTreeSet<u32> = entries.iter().map(|entry| entry.vmid).collect();
+        lock(&self.configs).retain(|vmid, _| listed.contains(vmid));
+        if lock(&self.places).len() > MOST_PLACES {
+            lock(&self.places).retain(|_, entry| listed.contains(&entry.vmid));
+        }
 
         let host_failures = Mutex::default();
         let reads: Vec<_> =
@@ -143,6 +168,7 @@ impl Cluster {
         let read_at = Instant::now();
         let config = self.client.config(entry).await?;
         let vm = self.vm(entry, &config);
+        lock(&self.places).extend(config.uuid.clone().map(|id| (id, entry.clone())));
         lock(&self.configs).insert(entry.vmid, Remembered { config, entry: entry.clone(), read_at });
         Ok(vm)
     }

@@ -38,11 +38,10 @@ struct Clusters {
 
 impl Clusters {
     async fn lists(&self) -> Vec<Result<Vec<Resource>, Failure>> {
-        let list = async |cluster: &Cluster| {
-            let (vms, quorum) = (cluster.client.vms().await?, cluster.client.check_quorum().await);
-            quorum.map(|()| vms)
-        };
-        join_all(self.clusters.iter().map(list)).await
+        if let [only] = &self.clusters[..] {
+            return vec![only.list().await];
+        }
+        join_all(self.clusters.iter().map(Cluster::list_promptly)).await
     }
 
     async fn listing(&self, lists: &Lists, wanted: impl Fn(&Cluster, &Resource) -> bool + Sync) -> Listing<'_> {
@@ -150,8 +149,10 @@ impl Api for Clusters {
         Ok(Presence::of(found, true))
     }
 
-    fn view(&self) -> Option<String> {
-        Some(text::join(self.clusters.iter().map(|cluster| cluster.client.account()), " "))
+    /// Only for a VM whose VM id we know, since without that a hidden VM cannot be told from a deleted one.
+    fn view(&self, id: &str) -> Option<String> {
+        let accounts = || text::join(self.clusters.iter().map(|cluster| cluster.client.account()), " ");
+        self.clusters.iter().any(|cluster| cluster.has_seen(id)).then(accounts)
     }
 
     /// There is only one page. A `name` may also be a provider ID with a VM id.

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testkit::*;
 
-use super::{EAGER, Scene, assert_untouched, condition, listings, openstack};
+use super::{EAGER, OUT_OF_SERVICE, Scene, assert_untouched, condition, listings, openstack};
 use crate::kube::cluster::Node;
 
 const NO_PROOF: &str = "nothing proves that it was deleted";
@@ -48,6 +48,18 @@ fn credentials_that_lose_sight_of_half_the_vms() {
     nodes[2..].iter().for_each(|node| node.set_status(condition("Unknown")));
     controller.wait_for_log("too many instances are not found");
     assert_untouched(&controller, &nodes);
+}
+
+#[test]
+fn credentials_that_lose_sight_of_some_vms_between_two_listings() {
+    let (scene, api, nodes, controller) = seen_on_cloudstack("between");
+    controller.stop().success();
+    let controller = scene.controller(&EAGER[..6]);
+    listings(&controller, 1);
+    api.cloud().machines.truncate(2);
+    nodes[2].set_status(condition("Unknown"));
+    controller.wait_for_log("have lost sight of one");
+    assert!(nodes[2].exists());
 }
 
 #[test]
@@ -160,6 +172,18 @@ fn vms_in_odd_states_that_a_cut_listing_leaves_out() {
         &[SERVER1, SERVER2, SERVER3].map(|id| scene.node(id, &openstack(id), "Unknown")),
         "can be restored",
     );
+}
+
+#[test]
+fn a_stopped_or_shelved_vm_keeps_its_node() {
+    let (scene, api) = Scene::on_openstack("off");
+    api.cloud().servers[0]["status"] = json!("SHELVED_OFFLOADED");
+    let nodes = [SERVER1, SERVER3].map(|id| scene.node(id, &openstack(id), "Unknown"));
+    assert!(scene.nodemeta.run(&["audit"]).exits(5).stdout.contains("in 2 Nodes, 2 stopped"));
+    let controller = scene.controller(&EAGER);
+    nodes.iter().for_each(|node| node.wait(&controller, "the eviction", |node| node.has_taint(OUT_OF_SERVICE)));
+    listings(&controller, 8);
+    assert!(nodes.iter().all(|node| node.exists()));
 }
 
 #[test]

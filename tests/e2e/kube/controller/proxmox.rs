@@ -15,7 +15,7 @@ fn seen(name: &'static str) -> (Scene, CloudApi<Proxmox>, [Node; 2], Running) {
     let witness = scene.node("witness", &format!("proxmox://{ID}"), "True");
     let node = scene.node("a", "proxmox://cluster-1/101", "True");
     node.set_status(json!({"nodeInfo": {"systemUUID": other}}));
-    let controller = scene.controller(&[&EAGER[..], &["--sync-node"]].concat());
+    let controller = scene.controller(&[&EAGER[..], &["--sync-node", "--timeout", "1s"]].concat());
     node.wait(&controller, "the record", |node| node.get()["metadata"]["annotations"]["nodemeta/seen-by"].is_string());
     (scene, api, [witness, node], controller)
 }
@@ -61,6 +61,24 @@ fn lost_rights_a_dead_host_and_a_lost_quorum_cost_no_node() {
         controller.wait_for_log(cause);
         assert_untouched(&controller, &nodes);
     }
+}
+
+#[test]
+fn a_new_leader_and_a_stopped_copy_cost_a_hidden_vm_no_node() {
+    let (scene, api, nodes, controller) = seen("pve-copy");
+    controller.stop().success();
+    api.cloud().vms[1].is_visible = false;
+    nodes[1].set_status(condition("Unknown"));
+    let controller = scene.controller(&EAGER);
+    controller.wait_for_log("nothing proves that it was deleted");
+    assert_untouched(&controller, &nodes);
+
+    let mut cloud = api.cloud();
+    cloud.add(&Proxmox::other_id(1), "restored");
+    cloud.vms[2].entry["status"] = json!("stopped");
+    drop(cloud);
+    controller.wait_for_log("provider-id-differs");
+    assert_untouched(&controller, &nodes);
 }
 
 #[test]
