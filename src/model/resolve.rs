@@ -71,7 +71,8 @@ pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfa
     resolved.id_is_sure = keep_one_instance(&mut answers, &mut resolved.warnings)?;
 
     // The firmware may hold the id in another byte order, so any other spelling comes first.
-    if let Some(each) = answers.iter().find(|each| each.id().is_some() && each.source != SourceName::State) {
+    let with_id = answers.iter().filter(|each| each.id().is_some());
+    if let Some(each) = with_id.min_by_key(|each| each.source == SourceName::State) {
         let remembered =
             answers.iter().find(|other| other.source == SourceName::State && each.source == SourceName::Dmi);
         resolved.facts.instance_id = remembered.unwrap_or(each).id().map(str::to_owned);

@@ -121,7 +121,7 @@ def _first_pass_cpu_seconds(site: Site) -> float:
     """From a controller's start until it has compared every Node and has nothing left to do."""
     with agent_group() as running:
         running.append(controller := site.controller(19744, "--lease=none"))
-        _wait_for(controller, 'nodes{instance="running"}', site.size)
+        _wait_for(controller, 'nodes{state="running"}', site.size)
 
         def is_idle() -> bool:
             before = controller.cpu_seconds()
@@ -145,7 +145,7 @@ def _pass_row(site: Site, controller: Agent) -> Row:
     _wait_for(controller, "listings_total", 2)
     pages = sum(request.path.endswith("/detail") for request in site.requests[first:])
     others = len(site.requests) - first - pages
-    if controller.metric('nodemeta_controller_nodes{instance="running"}') != site.size:
+    if controller.metric('nodemeta_controller_nodes{state="running"}') != site.size:
         raise BenchError("the controller does not see every instance running")
     writes = sum(call.writes and call.resource in ("nodes", "events") for call in site.cluster.calls_since(mark))
     listing = site.size // cloud_apis.NOVA_PAGE + 1

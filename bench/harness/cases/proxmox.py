@@ -37,7 +37,7 @@ def _requests_a_pass(controller: Agent, servers: list[Server], vms: int) -> int:
         wait_until(lambda: listings() > before, "a listing", limit=120)
         return [len(server.requests) for server in servers]
 
-    running = 'nodemeta_controller_nodes{instance="running"}'
+    running = 'nodemeta_controller_nodes{state="running"}'
     wait_until(lambda: controller.metric(running) == vms, "the controller to see every VM", limit=120, every=0.5)
     ends = [wait_for_listing() for _ in range(PASSES + 1)]
     if controller.metric(running) != vms:

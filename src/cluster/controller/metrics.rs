@@ -84,7 +84,7 @@ impl Pages for Controller {
             let tracker = self.tracker.borrow();
             let nodes = || tracker.nodes.values();
             let states = nodes().filter_map(|node| Some(state(&node.lookup()?.answer)));
-            page.register("nodes", "Nodes, by the state of their instance", tally("instance", states));
+            page.register("nodes", "Nodes, by the state of their instance", tally("state", states));
             let kinds =
                 nodes().flat_map(|node| node.findings.chunk_by(|a, b| a.kind == b.kind).map(|same| same[0].kind));
             page.register("findings", "Nodes with each kind of finding", tally("kind", kinds));

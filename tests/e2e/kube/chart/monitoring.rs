@@ -98,7 +98,7 @@ fn the_dashboard_and_the_alerts_use_only_metrics_and_labels_that_are_served() {
         let matchers = query.split('{').skip(1).flat_map(|rest| rest.split_once('}').unwrap().0.split(','));
         for label in grouped.chain(matchers.filter_map(|matcher| words(matcher).next())) {
             // Prometheus adds job and instance, and renames a label of ours that is in their way.
-            let ours = format!("{}=\"", label.trim_start_matches("exported_"));
+            let ours = format!("{label}=\"");
             assert!(label == "job" || (label != "instance" && series.contains(&ours)), "{label} in {query}\n{series}");
         }
     }

@@ -35,7 +35,7 @@ fn by_default_and_in_a_dry_run_it_only_reports() {
     let page = metrics(&controller);
     for line in [
         "leader 1",
-        r#"nodes{instance="deleted"} 1"#,
+        r#"nodes{state="deleted"} 1"#,
         r#"findings{kind="label-missing"} 1"#,
         r#"actions_total{action="delete"} 0"#,
     ] {
