@@ -97,7 +97,7 @@ fn the_dashboard_and_the_alerts_use_only_metrics_and_labels_that_are_served() {
         let grouped = query.split("by (").skip(1).flat_map(|rest| words(rest.split_once(')').unwrap().0));
         let matchers = query.split('{').skip(1).flat_map(|rest| rest.split_once('}').unwrap().0.split(','));
         for label in grouped.chain(matchers.filter_map(|matcher| words(matcher).next())) {
-            // Prometheus adds job and instance, and renames a label of ours that is in their way.
+            // Prometheus adds job and instance, and would rename a label of ours with either name.
             let ours = format!("{label}=\"");
             assert!(label == "job" || (label != "instance" && series.contains(&ours)), "{label} in {query}\n{series}");
         }
