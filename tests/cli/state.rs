@@ -108,7 +108,7 @@ fn an_id_that_cloud_init_was_told_not_to_check_makes_no_provider_id_alone() {
 #[test]
 fn with_complete_state_the_agent_is_ready_before_the_api_answers_and_hears_it_out_afterwards() {
     let (api, service) = (OpenStackApi::start(), Mock::start(nova_metadata("server1")));
-    let root = Root::openstack(SERVER1).cloud_conf(&api.cloud_conf());
+    let root = Root::openstack(SERVER1).cloud_conf(&(api.cloud_conf() + "[Metadata]\nrequest-timeout = 1h\n"));
     let (node, systemd) = Systemd::supervise(Nodemeta::loopback(&root, &service.url()));
     node.run(&["write"]).success();
     service.set_handler(|_| Reply::status(503));
