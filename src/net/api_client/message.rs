@@ -46,6 +46,8 @@ impl Request {
 /// A reply of any status. Redirects are not followed, since they would carry a token elsewhere.
 pub struct Reply {
     pub status: StatusCode,
+    /// The status line's words, unless they are the standard ones.
+    pub reason: Option<String>,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     pub(super) url: Url,

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hyper::ext::ReasonPhrase;
 use reqwest::header::HeaderValue;
 use reqwest::{Client, Proxy, StatusCode, redirect};
 use url::{Position, Url};
@@ -104,7 +105,10 @@ impl ApiClient {
             }
             body.extend_from_slice(&chunk);
         }
-        Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body, url, url_setting })
+        let reason = response.extensions().get::<ReasonPhrase>();
+        let reason = reason.map(|reason| String::from_utf8_lossy(reason.as_bytes()).into_owned());
+        let headers = std::mem::take(response.headers_mut());
+        Ok(Reply { status: response.status(), reason, headers, body, url, url_setting })
     }
 
     /// The failure for a reply that is no answer: transient for 408, 429 and 5xx, else fatal with `advice`.

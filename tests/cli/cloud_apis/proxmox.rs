@@ -232,6 +232,13 @@ fn a_host_that_is_down_is_named_and_hides_only_its_own_vms() {
 }
 
 #[test]
+fn a_cause_that_only_the_status_line_gives_is_shown() {
+    let api = cluster(|cluster| cluster.is_old = true);
+    let root = Root::empty().file(Proxmox::CONFIG_PATH, api.config().replace("/api2/json", "/api2/wrong"));
+    get(&root, ID).fails(1).says("answered 500 (no such file)");
+}
+
+#[test]
 fn a_cluster_without_quorum_is_named() {
     let api = cluster(|cluster| cluster.has_quorum = false);
     instance(&api.workstation(), &["list", "--timeout", "5s"]).fails(1).says("no quorum");

@@ -81,10 +81,13 @@ impl Client {
         self.ask_host(vm, &["status", "current"], None).await.map(|current: Current| current.status)
     }
 
-    /// `None` for the 500 of a missing VM. The server checks the token's rights before it looks for the VM.
+    /// `None` for a missing VM, which only its words tell from any other 500. The server checks the token's rights
+    /// before it looks for the VM.
     pub async fn config_if_any(&self, vm: &Resource) -> Result<Option<Config>, Failure> {
         let reply = self.get(&["nodes", vm.host(), "qemu", &vm.vmid.to_string(), "config"], Some("current=1")).await?;
-        if reply.status == 500 && reply.json::<Body>().is_ok() { Ok(None) } else { self.data(&reply).map(Some) }
+        let missing = format!("/{}.conf' does not exist", vm.vmid);
+        let is_missing = reply.status == 500 && cause(&reply).is_some_and(|cause| cause.contains(&missing));
+        if is_missing { Ok(None) } else { self.data(&reply).map(Some) }
     }
 
     /// Whom we ask, and as who.
@@ -135,8 +138,8 @@ impl Client {
             let data = reply.json::<Body>()?.data;
             return T::deserialize(data).map_err(|_| foreign_reply(reply, "Proxmox VE", &url_setting));
         }
-        let body = reply.json::<Body>().unwrap_or_default();
-        let words = body.message.get().map(str::trim);
+        let cause = cause(reply);
+        let words = cause.as_deref();
         let advice = match reply.status.as_u16() {
             401 => {
                 let advice =
@@ -148,4 +151,10 @@ impl Client {
         };
         Err(self.http.refusal(reply, words, &advice))
     }
+}
+
+/// Older versions give the cause of a failure in the status line alone.
+fn cause(reply: &Reply) -> Option<String> {
+    let body = reply.json::<Body>().unwrap_or_default();
+    body.message.get().or(reply.reason.as_deref()).map(|words| words.trim().to_owned())
 }

@@ -47,12 +47,13 @@ fn a_stopped_vm_is_evicted_only_when_its_host_confirms_it() {
 }
 
 #[test]
-fn lost_rights_a_dead_host_and_a_lost_quorum_cost_no_node() {
+fn lost_rights_a_dead_host_a_lost_quorum_and_any_other_500_cost_no_node() {
     type Fault = fn(&mut Proxmox);
-    let faults: [(_, Fault, _); 3] = [
+    let faults: [(_, Fault, _); 4] = [
         ("pve-hidden", |cloud| cloud.vms[1].is_visible = false, "VM.Audit"),
         ("pve-down", |cloud| cloud.down_hosts.push("pve1"), "is down"),
         ("pve-split", |cloud| (cloud.has_quorum, cloud.vms) = (false, cloud.vms[..1].to_vec()), "no quorum"),
+        ("pve-500", |cloud| (cloud.fault, cloud.vms) = (Some("I/O error"), cloud.vms[..1].to_vec()), "I/O error"),
     ];
     for (name, fault, cause) in faults {
         let (_scene, api, nodes, controller) = seen(name);
@@ -79,6 +80,17 @@ fn a_new_leader_and_a_stopped_copy_cost_a_hidden_vm_no_node() {
     drop(cloud);
     controller.wait_for_log("provider-id-differs");
     assert_untouched(&controller, &nodes);
+}
+
+#[test]
+fn a_deleted_vm_loses_its_node_wherever_the_server_puts_its_words() {
+    for (name, is_old) in [("pve-gone", false), ("pve-gone-old", true)] {
+        let (_scene, api, [_, node], controller) = seen(name);
+        api.cloud().is_old = is_old;
+        api.cloud().vms.truncate(1);
+        node.set_status(condition("Unknown"));
+        node.wait(&controller, "the deletion", |node| !node.exists());
+    }
 }
 
 #[test]

@@ -33,6 +33,10 @@ pub struct Proxmox {
     pub has_quorum: bool,
     /// Whether the token has `Sys.Audit` on `/`.
     pub may_audit_system: bool,
+    /// Whether a failure's cause is in the status line alone, as in older versions.
+    pub is_old: bool,
+    /// What a host says of a VM that it lacks, in place of naming the missing config.
+    pub fault: Option<&'static str>,
     secret: &'static str,
     started: Instant,
 }
@@ -66,6 +70,8 @@ impl Default for Proxmox {
             hosts_without_statistics: Vec::new(),
             has_quorum: true,
             may_audit_system: true,
+            is_old: false,
+            fault: None,
             secret: SECRET,
             started: Instant::now(),
         }
@@ -92,7 +98,7 @@ impl MockCloud for Proxmox {
     }
 
     fn answer(&mut self, request: &Request) -> Reply {
-        let Some(path) = request.path.strip_prefix("/api2/json/") else { return failure(500, "no such file") };
+        let Some(path) = request.path.strip_prefix("/api2/json/") else { return self.failure(500, "no such file") };
         if request.header("authorization") != Some(&format!("PVEAPIToken={TOKEN_ID}={}", self.secret)) {
             return Reply::status(401);
         }
@@ -113,7 +119,7 @@ impl MockCloud for Proxmox {
                 let status = vm.live_status.map_or(vm.entry["status"].clone(), Value::from);
                 json!({"vmid": vm.entry["vmid"], "status": status, "ha": {"managed": 0}})
             }),
-            _ => failure(501, "Method not implemented"),
+            _ => self.failure(501, "Method not implemented"),
         }
     }
 
@@ -151,6 +157,11 @@ impl Proxmox {
         (self.vms[0].entry["node"], self.vms[0].uptime) = (host.into(), 0);
     }
 
+    fn failure(&self, status: u16, message: &str) -> Reply {
+        let body = if self.is_old { json!({"data": null}) } else { json!({"data": null, "message": message}) };
+        Reply::json(status, &body).reason(message.trim())
+    }
+
     fn is_down(&self, host: &Value) -> bool {
         self.down_hosts.iter().any(|down| host == down)
     }
@@ -171,7 +182,7 @@ impl Proxmox {
 
     fn status(&self) -> Reply {
         if !self.may_audit_system {
-            return failure(403, "Permission check failed (/, Sys.Audit)\n");
+            return self.failure(403, "Permission check failed (/, Sys.Audit)\n");
         }
         let host = |number: u8| {
             let name = format!("pve{number}");
@@ -189,10 +200,15 @@ impl Proxmox {
 
     fn on_host(&self, host: &str, vmid: &str, read: impl Fn(&ProxmoxVm) -> Value) -> Reply {
         match self.vms.iter().find(|vm| vm.entry["id"] == format!("qemu/{vmid}")) {
-            Some(vm) if !vm.is_visible => failure(403, &format!("Permission check failed (/vms/{vmid}, VM.Audit)\n")),
+            Some(vm) if !vm.is_visible => {
+                self.failure(403, &format!("Permission check failed (/vms/{vmid}, VM.Audit)\n"))
+            }
             _ if self.is_down(&host.into()) => Reply::new(595, "No route to host"),
             Some(vm) if vm.entry["node"] == host => data(read(vm)),
-            _ => failure(500, &format!("Configuration file 'nodes/{host}/qemu-server/{vmid}.conf' does not exist\n")),
+            _ => {
+                let missing = format!("Configuration file 'nodes/{host}/qemu-server/{vmid}.conf' does not exist\n");
+                self.failure(500, self.fault.unwrap_or(&missing))
+            }
         }
     }
 }
@@ -206,8 +222,4 @@ fn own_macs() -> Vec<String> {
 
 fn data(data: Value) -> Reply {
     Reply::json(200, &json!({"data": data}))
-}
-
-fn failure(status: u16, message: &str) -> Reply {
-    Reply::json(status, &json!({"data": null, "message": message}))
 }

@@ -8,6 +8,7 @@ type Writer = Box<dyn FnOnce(&mut TcpStream) -> io::Result<()> + Send>;
 pub struct Reply {
     pub status: u16,
     pub body: Vec<u8>,
+    reason: String,
     headers: Vec<(String, String)>,
     delay: Duration,
     delivery: Delivery,
@@ -25,7 +26,8 @@ enum Delivery {
 
 impl Reply {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, body: body.into(), headers: Vec::new(), delay: Duration::ZERO, delivery: Delivery::Whole }
+        let (body, reason) = (body.into(), "Mock".into());
+        Self { status, body, reason, headers: Vec::new(), delay: Duration::ZERO, delivery: Delivery::Whole }
     }
 
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
@@ -69,6 +71,12 @@ impl Reply {
         Self::raw(|stream| socket2::SockRef::from(&*stream).set_linger(Some(Duration::ZERO)))
     }
 
+    /// The words of the status line.
+    pub fn reason(mut self, reason: &str) -> Self {
+        self.reason = reason.to_owned();
+        self
+    }
+
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_owned(), value.to_owned()));
         self
@@ -97,7 +105,7 @@ impl Reply {
     pub(super) fn send(self, mut stream: TcpStream) -> io::Result<()> {
         sleep(self.delay);
         stream.set_nodelay(true)?;
-        let mut head = format!("HTTP/1.1 {} Mock\r\nConnection: close\r\n", self.status);
+        let mut head = format!("HTTP/1.1 {} {}\r\nConnection: close\r\n", self.status, self.reason);
         for (name, value) in &self.headers {
             head += &format!("{name}: {value}\r\n");
         }
