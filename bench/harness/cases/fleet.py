@@ -48,7 +48,8 @@ def _peace(fleet: Fleet) -> Peace:
 
 def _cost(peace: Peace) -> str:
     boot, requests, cpu, memory = peace.per_agent()
-    return f"{boot:.1f} requests to boot; {requests:.1f} and {duration(cpu)} of CPU a period; {memory:.1f} MiB private"
+    a_period = f"{requests:.1f} requests and {duration(cpu)} of CPU a period"
+    return f"{boot:.1f} requests to boot; {a_period}; {memory:.1f} MiB private"
 
 
 def _busiest(steady: Traffic) -> float:
@@ -62,7 +63,7 @@ def _peace_rows(small: Peace, large: Peace) -> list[Row]:
     busiest = _busiest(large.steady)
     return [
         Row(
-            "Nodes right after all agents start at once",
+            "Nodes correct after all agents start at once",
             f"{small.right} of {small.size} in {duration(small.boot.seconds)}",
             f"{large.right} of {large.size} in {duration(large.boot.seconds)}",
             "all",
@@ -101,7 +102,7 @@ def _trouble_row(case: str, calm: Traffic, troubled: Traffic, right: int, size: 
     return Row(
         f"Requests (metadata + Kubernetes) {case}",
         _split(calm),
-        f"{_split(troubled)} ({ratio:.2f}×); {right} Nodes right after {troubled.seconds:.0f} s",
+        f"{_split(troubled)} ({ratio:.2f}×); {right} Nodes correct after {troubled.seconds:.0f} s",
         "at most 2×",
         ratio <= 2 and right == size,
     )

@@ -98,7 +98,7 @@ def hang(context: Context) -> list[Row]:
         Row(
             "First connection hangs",
             listed(field[1:], [duration(seconds) for seconds in theirs]),
-            f"{duration(ours)}; at {SLOW_REPLY} s a reply, right after {duration(slow.result())}",
+            f"{duration(ours)}; at {SLOW_REPLY} s a reply, correct after {duration(slow.result())}",
             f"at most 3 s, and {SLOW_REPLY} s a reply still works",
             ours <= 3,
         )

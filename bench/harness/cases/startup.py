@@ -76,7 +76,7 @@ def round_trips(context: Context) -> list[Row]:
         )
 
     return [
-        row("labels", listed(field[1:], [f"{trips:.2f}" for trips in theirs]), ours, len(paths), 2),
+        row("labels", listed(field[1:], [f"{trips:.2f} round trips" for trips in theirs]), ours, len(paths), 2),
         row("show", "", shown, len(all_paths), 5),
     ]
 
@@ -91,7 +91,7 @@ def cloudstack(context: Context) -> list[Row]:
     return [
         Row(
             "100 ms a reply, CloudStack with a lease",
-            f"{curl.name} {theirs:.2f}",
+            f"{curl.name} {theirs:.2f} round trips",
             f"{ours:.2f} round trips, {len(paths)} requests",
             "at most 1.1 round trips",
             ours <= 1.1,
