@@ -110,8 +110,7 @@ impl Memory {
 
     pub fn store_success(&mut self, identity: &Identity) {
         self.has_succeeded = true;
-        // Until the cloud has named its addresses, the choice may be a floating one.
-        for ip in identity.node_ips.iter().filter(|_| self.round.scope.has_any(Scope::ADDRESSES)) {
+        for ip in &identity.node_ips {
             if !self.node_ips.contains(ip) {
                 self.node_ips.push(*ip);
             }

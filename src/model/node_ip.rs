@@ -47,7 +47,9 @@ impl<'a> Chooser<'a> {
     /// IP stays until it is lost, and its stand-in gives way when it returns.
     pub fn choose(&self, earlier: &[IpAddr]) -> Result<Vec<IpAddr>, String> {
         let mut held = self.local.held_among(earlier.iter().copied());
-        held.retain(|ip| self.held_named.contains_key(ip) || !self.local.is_static_beside_lease(*ip));
+        // One that was chosen before the cloud named its addresses may turn out to be a floating one.
+        let is_unfit = |ip: &IpAddr| self.external.contains(ip) || self.local.is_static_beside_lease(*ip);
+        held.retain(|ip| self.held_named.contains_key(ip) || !is_unfit(ip));
         let one_of = |families: &[Family]| {
             let kept = earlier.iter().find(|ip| held.contains(ip) && families.contains(&Family::of(**ip)));
             kept.map_or_else(|| self.first_of(families), |ip| Ok(*ip))

@@ -26,8 +26,7 @@ fn connect(agent: &Running) -> TcpStream {
 }
 
 fn wait_for_flag(agent: &Running, node: &Nodemeta, text: &str) {
-    let flags = || std::fs::read_to_string(node.output_dir().join("kubelet.env")).unwrap_or_default();
-    agent.wait_until(text, || flags().contains(text));
+    agent.wait_until(text, || node.has_written("kubelet.env", text));
 }
 
 fn wait_for_refreshes(agent: &Running, service: &Mock, count: usize) {

@@ -1,5 +1,6 @@
 //! The node IP, chosen among real interfaces and routes.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::json;
@@ -214,7 +215,7 @@ fn the_agent_notices_a_default_route_that_comes_long_after_the_address() {
     let agent = node.spawn(&["run", "--refresh=1h"]);
     agent.wait_for_log("there is no default route");
     let _vm = vm.gateway("eth0", "192.0.2.1/24");
-    agent.wait_until("the node IP", || node.output_file("kubelet.env").contains("--node-ip=192.0.2.10 "));
+    agent.wait_until("the node IP", || node.has_written("kubelet.env", "--node-ip=192.0.2.10 "));
 }
 
 #[test]
@@ -234,7 +235,7 @@ fn the_agent_keeps_its_node_ip_while_it_is_held_and_then_chooses_again_without_a
     assert!(node.output_file("kubelet.env").contains("--node-ip=192.0.2.77 "));
 
     vm.guest.ip("address delete 192.0.2.77/24 dev eth0");
-    agent.wait_until("the new node IP", || node.output_file("kubelet.env").contains("--node-ip=192.0.2.10 "));
+    agent.wait_until("the new node IP", || node.has_written("kubelet.env", "--node-ip=192.0.2.10 "));
     assert_eq!(service.requests().len(), asked);
 }
 
@@ -284,8 +285,7 @@ fn a_stand_in_gives_way_when_the_lost_address_returns() {
         let root = one_port();
         let node = node(&root, &vm, &[]);
         let agent = node.spawn(&["run", "--refresh=1h"]);
-        let flags = || std::fs::read_to_string(node.output_dir().join("kubelet.env")).unwrap_or_default();
-        let wait_for = |ip: &str| agent.wait_until(ip, || flags().contains(&format!("--node-ip={ip} ")));
+        let wait_for = |ip: &str| agent.wait_until(ip, || node.has_written("kubelet.env", &format!("--node-ip={ip} ")));
         wait_for("192.0.2.10");
         vm.guest.ip("address delete 192.0.2.10/24 dev eth0");
         wait_for(stand_in);
@@ -305,8 +305,47 @@ fn a_node_ip_that_was_never_lost_stays_when_the_default_route_moves() {
     root.write("etc/nodemeta/nodemeta.conf", "label = pass=2\n");
     agent.signal(Signal::Hup);
     agent.wait_for_log("pass");
-    agent.wait_until("the files", || node.output_file("kubelet.env").contains("pass=2"));
+    agent.wait_until("the files", || node.has_written("kubelet.env", "pass=2"));
     assert!(node.output_file("kubelet.env").contains("--node-ip=192.0.2.20 "));
+}
+
+/// The `identity.json` and `kubelet.env` of an agent that gave the kubelet `first_ip`, and heard the cloud's addresses
+/// only after `meanwhile`.
+fn after_late_addresses(vm: &Vm, first_ip: &str, meanwhile: impl FnOnce()) -> (serde_json::Value, String) {
+    let (nova, released) = (nova_metadata("server1"), Arc::new(OnceLock::new()));
+    let is_released = released.clone();
+    let answer = move |request: &Request| {
+        if !request.path.ends_with("/public-ipv4") {
+            return nova(request);
+        }
+        wait_until("the release of the floating address", || is_released.get().is_some());
+        Reply::ok("203.0.113.7")
+    };
+    let (root, service) = (Root::openstack(SERVER1), vm.guest.enter(|| Mock::start(answer)));
+    let node = Nodemeta::inside(&root, &vm.guest).with(&["--metadata-url", &service.url()]);
+    let agent = node.spawn(&["run", "--refresh=1h"]);
+    agent.wait_until("the first node IP", || node.has_written("kubelet.env", &format!("--node-ip={first_ip} ")));
+    meanwhile();
+    released.set(()).unwrap();
+    agent.wait_until("the state", || node.state_dir().join("state.json").exists());
+    (serde_json::from_str(&node.output_file("identity.json")).unwrap(), node.output_file("kubelet.env"))
+}
+
+#[test]
+fn the_kubelets_node_ip_stays_when_the_default_route_moves_before_the_cloud_names_its_addresses() {
+    let vm = one_nic(&["192.0.2.10/24"]).nic("eth1", "fa:16:3e:00:00:0b", &["198.51.100.10/24"]);
+    let move_route = || _ = vm.guest.ip("route replace default via 198.51.100.1");
+    let (identity, flags) = after_late_addresses(&vm, "192.0.2.10", move_route);
+    assert_eq!(addresses(&identity, "ExternalIP"), ["203.0.113.7"]);
+    assert!(flags.contains("--node-ip=192.0.2.10 "), "{flags}");
+}
+
+#[test]
+fn a_node_ip_is_given_up_when_the_cloud_names_it_as_floating() {
+    let vm = Vm::without_nics().nic("eth0", MAC, &["203.0.113.7/24"]).gateway("eth0", "203.0.113.1/24");
+    let (identity, flags) = after_late_addresses(&vm, "203.0.113.7", || {});
+    assert_eq!(addresses(&identity, "ExternalIP"), ["203.0.113.7"]);
+    assert!(!flags.contains("--node-ip"), "{flags}");
 }
 
 #[test]

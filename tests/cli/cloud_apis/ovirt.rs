@@ -117,7 +117,7 @@ fn an_ended_session_gets_one_new_login() {
     engine.tokens.clear();
     engine.resize("Huge");
     drop(engine);
-    agent.wait_until("the new type", || node.output_file("identity.json").contains("Huge"));
+    agent.wait_until("the new type", || node.has_written("identity.json", "Huge"));
     agent.stop().success().never_shows("401");
     assert_eq!(api.requests().0, 2);
 }

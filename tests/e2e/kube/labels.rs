@@ -112,7 +112,7 @@ fn anothers_label_is_reported_once_and_kept_from_the_kubelet() {
     machine.relay.restore();
     let agent = nodemeta.spawn(&["run", "--overwrite-labels"]);
     node.wait_for_label(&agent, ZONE, "zone-b");
-    agent.wait_until("the zone", || nodemeta.output_file("kubelet.env").contains(ZONE));
+    agent.wait_until("the zone", || nodemeta.has_written("kubelet.env", ZONE));
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_change_during_an_outage_of_the_api_server_arrives_after_it() {
     machine.relay.cut();
     let before = machine.relay.attempts();
     machine.metadata.set_handler(nova_with("m1.huge", "zone-b"));
-    agent.wait_until("the file", || nodemeta.output_file("kubelet.env").contains("m1.huge"));
+    agent.wait_until("the file", || nodemeta.has_written("kubelet.env", "m1.huge"));
     agent.wait_for_log("cannot reach the API server");
     machine.refreshes(&agent, 3);
     assert!(machine.relay.attempts() - before < 10);

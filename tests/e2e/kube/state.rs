@@ -15,7 +15,7 @@ fn a_label_that_our_flag_put_on_the_node_is_ours_although_the_cloud_has_moved_on
     nodemeta.run(&["write"]).success();
     machine.metadata.set_handler(nova_with(FLAVOR, "zone-c"));
     let agent = nodemeta.spawn(&["run"]);
-    agent.wait_until("the new zone", || nodemeta.output_file("kubelet.env").contains("zone-c"));
+    agent.wait_until("the new zone", || nodemeta.has_written("kubelet.env", "zone-c"));
     agent.stop().success();
 
     let agent = nodemeta.spawn(&["run"]);
@@ -45,7 +45,7 @@ fn saved_state_replaces_no_label_neither_directly_nor_through_the_flags() {
     machine.metadata.set_handler(nova_with(FLAVOR, "zone-d"));
     agent.signal(Signal::Hup);
     node.wait_for_label(&agent, ZONE, "zone-d");
-    agent.wait_until("the zone", || nodemeta.output_file("kubelet.env").contains("zone-d"));
+    agent.wait_until("the zone", || nodemeta.has_written("kubelet.env", "zone-d"));
 }
 
 #[test]
@@ -94,5 +94,5 @@ fn while_the_node_cannot_be_read_the_saved_state_stays_out_of_the_flags() {
 
     // There is no such Node, so the state fills the gap.
     machine.relay.restore();
-    agent.wait_until("the zone", || nodemeta.output_file("kubelet.env").contains("zone=zone-b"));
+    agent.wait_until("the zone", || nodemeta.has_written("kubelet.env", "zone=zone-b"));
 }

@@ -148,6 +148,11 @@ impl Nodemeta {
         std::fs::read_to_string(self.output_dir().join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
+    /// For waiting on a file in the output folder: the agent logs what it found before it writes.
+    pub fn has_written(&self, name: &str, text: &str) -> bool {
+        std::fs::read_to_string(self.output_dir().join(name)).is_ok_and(|content| content.contains(text))
+    }
+
     /// Runs to the end.
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Output {
