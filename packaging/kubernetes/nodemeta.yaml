@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -17,7 +17,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -30,7 +30,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodemeta}
 subjects:
   - {kind: ServiceAccount, name: nodemeta, namespace: "kube-system"}
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -58,7 +58,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodemeta-events}
 subjects:
   - {kind: ServiceAccount, name: nodemeta, namespace: "kube-system"}
@@ -71,7 +71,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     matchLabels:
@@ -84,7 +84,7 @@ spec:
       labels:
         app.kubernetes.io/name: nodemeta
         app.kubernetes.io/instance: "nodemeta"
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
     spec:
       serviceAccountName: nodemeta
       # It must work before the CNI and cluster DNS do, and see the host's interfaces.
@@ -103,7 +103,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: nodemeta
-          image: "nodemeta:0.2.0"
+          image: "nodemeta:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -184,7 +184,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -240,7 +240,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodemeta
     app.kubernetes.io/instance: "nodemeta"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: nodemeta-own-node
   validationActions: [Deny]

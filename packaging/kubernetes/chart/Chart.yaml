@@ -2,6 +2,6 @@ apiVersion: v2
 name: nodemeta
 description: Keeps each Node's labels, provider ID and addresses up to date on OpenStack, CloudStack, QingCloud, oVirt and Proxmox VE
 type: application
-version: 0.2.0
-appVersion: "0.2.0"
+version: 0.3.0
+appVersion: "0.3.0"
 keywords: [openstack, cloudstack, qingcloud, ovirt, proxmox, node-labels]
