@@ -112,7 +112,8 @@ settings! {
     ProviderIdFormat: Result, FIELDS, One("TEMPLATE"), "", "Form of the provider ID, with {id}, {region}, {zone} and {vmid} [default: the cloud's own]";
     Label: Result, LABELS, List("KEY=VALUE"), "", "Add a fixed label";
     LabelFromTag: Result, LABELS, List("KEY[=LABEL]"), "", "Add a label from the instance's tags or metadata";
-    HostLabel: Result, LABELS, Switch, "", "Add the hypervisor as nodemeta/host-id (needs the API)";
+    HostLabel: Result, LABELS, Switch, "", "Add the hypervisor as a label (needs the API)";
+    HostLabelKey: Result, LABELS, One("KEY"), "nodemeta/host-id", "The label that host-label writes";
     BetaLabels: Result, LABELS, Switch, "", "Add the old beta keys for region, zone and instance type";
     SkipLabel: Result, LABELS, List("KEY"), "", "Leave a label to someone else";
     NodeIpFrom: Result, NODE_IP, List("WHERE"), "", "Interfaces, cloud networks or CIDRs for the node IP, in order of preference";
@@ -136,6 +137,11 @@ settings! {
     ConfirmFor: Cluster, [Controller], One("DURATION"), "2m", "Eviction and deletion need three agreeing answers, spread over this time";
     DeleteControlPlane: Cluster, [Controller], Switch, "", "Allow the deletion of control-plane and etcd Nodes";
     Lease: Cluster, [Controller], One("NAMESPACE/NAME"), "", "The Lease that elects the leader, or none [default: nodemeta-controller in the pod's namespace, else in kube-system]";
+    SkipFinding: Cluster, [Audit, Controller], List("KIND"), "", "Leave these kinds of finding out of the reports; it changes no action";
+    ApproveServingCerts: Cluster, [Audit, Controller], Switch, "", "Approve a kubelet's serving certificate when the cloud confirms all that it names; audit names the Nodes that would be refused";
+    ServingCertDomain: Cluster, [Audit, Controller], List("DOMAIN"), "", "A serving certificate may also name NODE.DOMAIN";
+    ServingCertSubnet: Cluster, [Audit, Controller], List("CIDR"), "", "Every address in a serving certificate must be in one of these";
+    ServingCertAnyName: Cluster, [Audit, Controller], Switch, "", "Approve serving certificates for Nodes that are not named after their VMs";
     Log: Logging, ALL, One("LEVEL"), "", "error, warn, info, debug or trace [default: warn; info for run and controller]";
     LogFormat: Logging, ALL, One("FORMAT"), "auto", "text, json, journald, or auto for journald under systemd and text elsewhere";
 }

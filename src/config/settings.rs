@@ -190,6 +190,7 @@ fn node_options(given: &Layer) -> Result<NodeOptions, ConfigError> {
         tag_labels: given.list(Setting::LabelFromTag, tag_label)?,
         any_tag_label: false,
         host_label: given.switch(Setting::HostLabel)?,
+        host_label_key: given.one(Setting::HostLabelKey, host_label_key)?,
         beta_labels: given.switch(Setting::BetaLabels)?,
         skip_labels: given.list(Setting::SkipLabel, |key| Ok(key.to_owned()))?,
         node_ip_from: given.list(Setting::NodeIpFrom, node_ip_source)?,
@@ -229,7 +230,7 @@ fn url(text: &str, schemes: &[&str]) -> Result<Url, String> {
     }
 }
 
-fn cidr(text: &str) -> Result<IpNet, String> {
+pub(super) fn cidr(text: &str) -> Result<IpNet, String> {
     text.parse()
         .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
         .map_err(|_| "write an address, or a CIDR such as 10.0.0.0/8".into())
@@ -247,6 +248,14 @@ fn node_ip_source(text: &str) -> Result<NodeIpSource, String> {
 fn fixed_label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn host_label_key(key: &str) -> Result<String, String> {
+    match labels::key_refusal(key) {
+        None if labels::has_fixed_meaning(key) => Err("that label has another meaning; choose a key of its own".into()),
+        None => Ok(key.to_owned()),
+        Some(_) => Err("write a label key outside kubernetes.io and k8s.io, such as example.org/host".into()),
+    }
 }
 
 fn tag_label(text: &str) -> Result<TagLabel, String> {

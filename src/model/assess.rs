@@ -135,9 +135,9 @@ fn unanswered(reports: &[Report], identity: &Identity, criteria: Criteria) -> Op
     let api = reports.iter().find(|report| report.source == SourceName::Api);
     let api_absence: Option<Failure> = api.and_then(Report::failure).filter(|failure| failure.is_absent()).cloned();
     // Many clouds have no regions.
-    let fields: Vec<Field> = labels::FIELDS
+    let fields: Vec<Field> = labels::field_keys(criteria.options)
         .into_iter()
-        .filter(|(field, keys)| *field != Field::Region && identity.label_certainty.undecided.contains(keys[0]))
+        .filter(|(field, key)| *field != Field::Region && identity.label_certainty.undecided.contains(*key))
         .map(|(field, _)| field)
         .filter(|field| *field != Field::InstanceType || criteria.scope.has_any(&[*field]))
         .collect();

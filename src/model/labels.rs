@@ -24,8 +24,31 @@ pub const FIELDS: [(Field, &[&str]); 4] = [
     (Field::HostId, &[HOST_ID]),
 ];
 
+const RESERVED_BUT_ALLOWED: [&str; 10] = [
+    REGION,
+    ZONE,
+    BETA_REGION,
+    BETA_ZONE,
+    BETA_INSTANCE_TYPE,
+    "kubernetes.io/hostname",
+    "kubernetes.io/os",
+    "kubernetes.io/arch",
+    "beta.kubernetes.io/os",
+    "beta.kubernetes.io/arch",
+];
+
 const LONGEST_VALUE: usize = 63;
 const LONGEST_DNS_NAME: usize = 253;
+
+/// Each field that has a label, with the key that the settings give it.
+pub fn field_keys(options: &NodeOptions) -> [(Field, &str); 4] {
+    FIELDS.map(|(field, keys)| (field, if field == Field::HostId { options.host_key() } else { keys[0] }))
+}
+
+/// Whether the kubelet or nodemeta gives this label a value, whatever the settings are.
+pub fn has_fixed_meaning(key: &str) -> bool {
+    [CLOUD, INSTANCE_TYPE].contains(&key) || RESERVED_BUT_ALLOWED.contains(&key)
+}
 
 fn is_legal(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
@@ -83,18 +106,6 @@ fn is_legal_key(key: &str) -> bool {
 
 /// Why the kubelet would refuse to start with this key in `--node-labels`.
 pub fn key_refusal(key: &str) -> Option<&'static str> {
-    const RESERVED_BUT_ALLOWED: [&str; 10] = [
-        REGION,
-        ZONE,
-        BETA_REGION,
-        BETA_ZONE,
-        BETA_INSTANCE_TYPE,
-        "kubernetes.io/hostname",
-        "kubernetes.io/os",
-        "kubernetes.io/arch",
-        "beta.kubernetes.io/os",
-        "beta.kubernetes.io/arch",
-    ];
     if !is_legal_key(key) {
         return Some("it is not a legal label key");
     }
@@ -133,7 +144,7 @@ fn wanted<'a>(resolved: &Resolved, cloud: &str, options: &'a NodeOptions) -> Vec
         }
     }
     if options.host_label {
-        all.push(fact(HOST_ID, &facts.host_id, Fact::HostId));
+        all.push(fact(options.host_key(), &facts.host_id, Fact::HostId));
     }
     for tag_label in &options.tag_labels {
         let in_metadata = facts.metadata.value().is_some_and(|metadata| metadata.contains_key(&tag_label.tag));

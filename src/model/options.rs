@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{AddressRules, ProviderIdFormat};
+use super::{AddressRules, ProviderIdFormat, labels};
 
 /// How clouds differ, as data.
 #[derive(Debug, Clone, Default)]
@@ -78,6 +78,7 @@ pub struct NodeOptions {
     /// Whether `tag_labels` may have keys that a kubelet may not set.
     pub any_tag_label: bool,
     pub host_label: bool,
+    pub host_label_key: Option<String>,
     pub beta_labels: bool,
     pub skip_labels: Vec<String>,
     pub node_ip_from: Vec<NodeIpSource>,
@@ -86,6 +87,11 @@ pub struct NodeOptions {
 }
 
 impl NodeOptions {
+    /// The label that `host-label` writes.
+    pub fn host_key(&self) -> &str {
+        self.host_label_key.as_deref().unwrap_or(labels::HOST_ID)
+    }
+
     pub fn wanted_tags(&self) -> Vec<String> {
         self.tag_labels.iter().map(|wanted| wanted.tag.clone()).collect()
     }

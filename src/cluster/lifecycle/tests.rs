@@ -17,6 +17,11 @@ fn settings(lifecycle: Lifecycle) -> ClusterSettings {
         confirm_for: MINUTE * 2,
         delete_control_plane: false,
         lease: LeaseName::None,
+        skip_findings: Vec::new(),
+        approve_serving_certs: false,
+        serving_cert_domains: Vec::new(),
+        serving_cert_subnets: Vec::new(),
+        serving_cert_any_name: false,
     }
 }
 

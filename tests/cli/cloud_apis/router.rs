@@ -42,6 +42,23 @@ fn the_host_label_goes_when_the_router_stops_telling_the_host() {
 }
 
 #[test]
+fn the_host_label_takes_another_key_also_where_it_is_reported_missing() {
+    let (root, router) = (Root::cloudstack(ID), Router::new("shared"));
+    let server = Mock::start(router.handler());
+    let node = Nodemeta::loopback(&root, &server.url()).with(&["--host-label"]);
+    let host = labels(&node).remove(HOST_LABEL).unwrap();
+    let node = node.with(&["--host-label-key", "example.org/host"]);
+    node.run(&["write"]).success();
+    assert!(node.output_file("kubelet.env").contains(&format!("example.org/host={host}")));
+    assert!(!has_label(&node, HOST_LABEL));
+
+    let root = nova_guest(json!({}));
+    let node = Nodemeta::offline(&root).with(&["--host-label", "--host-label-key", "example.org/host"]);
+    node.run(&["labels"]).success().says("host-id");
+    assert!(node.run(&["doctor"]).stdout.contains("the label example.org/host is missing"));
+}
+
+#[test]
 fn a_host_that_only_the_api_tells_outlasts_its_outage() {
     let (api, router) = (CloudApi::<CloudStack>::start(), Mock::start(cloudstack_router("isolated")));
     api.cloud().machines[0]["hostname"] = "kvm-07".into();

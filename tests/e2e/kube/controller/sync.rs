@@ -47,6 +47,20 @@ fn a_live_node_keeps_its_first_address_and_a_pass_costs_one_listing() {
 }
 
 #[test]
+fn a_new_key_for_the_host_label_replaces_the_old_one() {
+    let (scene, api) = Scene::on_openstack("host-key");
+    let node = scene.node("a", &openstack(SERVER2), "True");
+    let host = api.cloud().servers[1]["hostId"].as_str().unwrap().to_owned();
+    let controller = scene.controller(&["--sync-node", "--host-label"]);
+    node.wait_for_label(&controller, "nodemeta/host-id", &host);
+    controller.stop().success();
+    let key = "topology.openstack.org/host-id";
+    let controller = scene.controller(&["--sync-node", "--host-label", "--host-label-key", key]);
+    node.wait_for_label(&controller, key, &host);
+    assert_eq!(node.label("nodemeta/host-id"), None);
+}
+
+#[test]
 fn beside_the_agent_a_resize_arrives_and_then_both_stop_writing() {
     let (scene, api) = Scene::on_openstack("both");
     let node = scene.create("a", joining(SERVER2));
