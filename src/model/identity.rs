@@ -52,6 +52,13 @@ pub struct Identity {
     pub warnings: Vec<Warning>,
     #[serde(skip)]
     pub label_certainty: LabelCertainty,
+    /// The addresses that are external only because their network has the default name `public`. A kubelet's
+    /// `--node-ip` among them is the InternalIP.
+    #[serde(skip)]
+    pub external_by_default: Vec<IpAddr>,
+    /// Whether the cloud config's rules or `node-ip-from` chose the first InternalIP, rather than the cloud's order.
+    #[serde(skip)]
+    pub addresses_ordered_by_rule: bool,
 }
 
 impl Identity {

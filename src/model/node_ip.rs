@@ -96,9 +96,7 @@ impl<'a> Chooser<'a> {
             families.iter().filter_map(|family| self.best_on(self.local.default_link(*family)?, *family, |_| true));
         // The cloud config may send the node IP to another NIC, as it would with the cloud's own controller.
         let steered = |ip: &IpAddr| self.rules.name_networks() || self.rules.sort_key(*ip).1.is_some();
-        let mut elsewhere: Vec<IpAddr> =
-            families.iter().flat_map(|family| self.held_named(*family)).filter(steered).collect();
-        elsewhere.sort();
+        let elsewhere = families.iter().flat_map(|family| self.held_named(*family)).filter(steered);
         let candidates: Vec<IpAddr> = on_default_route.chain(elsewhere).collect();
         if !self.rules.name_networks() || self.facts.nics.is_unknown() {
             return self.preferred(candidates.into_iter());
@@ -179,6 +177,7 @@ impl<'a> Chooser<'a> {
             Family::V6 => candidates
                 .iter()
                 .filter(|a| a.dynamic)
+                // The kernel lists them newest first, which differs between boots.
                 .min_by_key(|a| a.ip())
                 .or(candidates.first().filter(|_| candidates.len() == 1)),
         };

@@ -43,6 +43,9 @@ pub fn project(
     let named = addresses::named_by_cloud(facts, local);
     let chosen = local.map(|local| Chooser::new(facts, &named, local, rules, options).choose(earlier_node_ips));
     let node_ips = chosen.and_then(|chosen| or_warn(chosen, Warning::NoNodeIp, &mut warnings)).unwrap_or_default();
+    let leading =
+        if local.is_some() { node_ips.clone() } else { addresses::matching_node_ip_from(facts, rules, options) };
+    let list = addresses::list(facts, &named, &leading, rules, options);
     let (labels, label_certainty) = labels::build(&resolved, conventions.cloud, options, &mut warnings);
 
     let by_mac = || facts.macs.items().iter().map(|mac| Nic { mac: Some(*mac), ..Nic::default() }).collect();
@@ -64,7 +67,7 @@ pub fn project(
         host_id: facts.host_id.value().cloned(),
         state: facts.state.value().copied(),
         resources: facts.resources.value().cloned(),
-        addresses: addresses::list(facts, &named, &node_ips, rules, options),
+        addresses: list.addresses,
         node_ips,
         interfaces,
         tags: options
@@ -76,6 +79,8 @@ pub fn project(
         sources: BTreeMap::new(),
         warnings,
         label_certainty,
+        external_by_default: list.external_by_default,
+        addresses_ordered_by_rule: list.ordered_by_rule,
     };
     identity.sources = sources_of_values(&identity, &resolved);
     identity

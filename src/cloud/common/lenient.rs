@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::ops::Deref;
 
 use serde::Deserialize;
-use serde_with::{As, MapSkipError, Same, VecSkipError};
+use serde_with::{As, DefaultOnError, MapSkipError, Same, VecSkipError};
 
 use crate::model::Known;
 
@@ -61,6 +61,11 @@ impl<T> Deref for List<T> {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(bound = "T: Deserialize<'de>")]
 pub struct Map<T>(#[serde(with = "As::<MapSkipError<Same, Same>>")] pub BTreeMap<String, T>);
+
+/// An object's entries in the order in which they were written.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(bound = "T: Deserialize<'de> + Default")]
+pub struct OrderedMap<T>(#[serde(with = "As::<serde_with::Map<Same, DefaultOnError>>")] pub Vec<(String, T)>);
 
 /// Addresses in a list, or in one string with commas or spaces between, each with or without a prefix length.
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -1,5 +1,6 @@
 //! Tables for the model's pure rules.
 
+mod addresses;
 mod assess;
 mod node_ip;
 mod resolve;

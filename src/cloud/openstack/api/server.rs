@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::cloud::Power;
 use crate::cloud::common::api::plain_tag;
-use crate::cloud::common::lenient::{Addresses, List, Map, Text, lenient_structs};
+use crate::cloud::common::lenient::{Addresses, List, Map, OrderedMap, Text, lenient_structs};
 use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
 
 lenient_structs! {
@@ -21,7 +21,7 @@ lenient_structs! {
         metadata: Option<Map<String>>,
         tags: Option<List<Text>>,
         /// By the network's name.
-        addresses: Option<Map<List<Address>>>,
+        addresses: Option<OrderedMap<List<Address>>>,
         #[serde(rename = "hostId")] host_id: Text,
         #[serde(rename = "OS-EXT-AZ:availability_zone")] zone: Text,
         #[serde(rename = "accessIPv4")] access_ipv4: Addresses,
@@ -134,8 +134,8 @@ impl Server {
     }
 }
 
-/// The NICs, and the floating addresses. Both are sorted, since Nova's order can change between replies.
-fn addresses(networks: &Map<List<Address>>) -> (Vec<Nic>, Vec<IpAddr>) {
+/// The NICs, and the floating addresses. Nova writes both in the order of the server's ports.
+fn addresses(networks: &OrderedMap<List<Address>>) -> (Vec<Nic>, Vec<IpAddr>) {
     let (mut nics, mut floating) = (Vec::<Nic>::new(), Vec::new());
     for (network, entries) in &networks.0 {
         let mut by_mac = HashMap::new();
@@ -152,6 +152,5 @@ fn addresses(networks: &Map<List<Address>>) -> (Vec<Nic>, Vec<IpAddr>) {
             nics[at].addresses.extend(ips);
         }
     }
-    floating.sort();
     (nics, floating)
 }
