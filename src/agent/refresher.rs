@@ -87,7 +87,7 @@ impl Refresher<'_> {
 
     async fn finish_first_discovery(&mut self) -> bool {
         let Some(discoverer) = &mut self.discoverer else { return true };
-        let discovery = discoverer.finish().await.unwrap_or_else(|| discoverer.reassess());
+        let discovery = discoverer.finish().await;
         self.deliver(&discovery).await
     }
 

@@ -28,7 +28,7 @@ pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> R
     let mut discovery = discoverer.discover(scope).await;
     // Some values come only with the API's answer, which the lack of another field may call for.
     if discovery.result.as_ref().is_ok_and(|identity| identity.get(field).is_none()) {
-        discovery = discoverer.finish().await.unwrap_or(discovery);
+        discovery = discoverer.discover_the_rest().await;
     }
     let value = with_warnings_logged(discovery)?.get(field).ok_or_else(|| {
         Error::NotFound(format!("no source gives this machine's {field}; nodemeta doctor shows what each one said"))

@@ -2,7 +2,9 @@
 
 use clap::Command;
 
+use super::invocation::with_warnings_logged;
 use super::{Invocation, print};
+use crate::discover::Discoverer;
 use crate::error::Error;
 use crate::kubelet::KubeletFlags;
 use crate::model::Scope;
@@ -16,8 +18,15 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
-    let identity = invocation.identify(Scope::of(&FIELDS.map(|(field, _)| field))).await?;
-    let withheld = ForeignLabels::load(&invocation.context, &identity);
-    let flags = KubeletFlags::new(&identity, invocation.context.settings.publish, &withheld);
-    print(&(KubeletFlags::label_list(&flags.labels) + "\n"))
+    let context = &invocation.context;
+    let mut discoverer = Discoverer::new(context.clone()).await?;
+    let identity = with_warnings_logged(discoverer.discover(Scope::of(&FIELDS.map(|(field, _)| field))).await)?;
+    let flags = KubeletFlags::new(&identity, context.settings.publish, &ForeignLabels::load(context, &identity));
+    print(&(KubeletFlags::label_list(&flags.labels) + "\n"))?;
+    // So that a stale snapshot does not win the next time. Any user may run this, and most may not save.
+    if let Some(Err(error)) = discoverer.state().filter(|_| !context.settings.dry_run).map(|state| state.save(context))
+    {
+        tracing::debug!("{error}");
+    }
+    Ok(())
 }

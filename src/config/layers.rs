@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::ConfigError;
 use super::catalog::{Kind, Setting};
+use super::{ConfigError, printed};
 use crate::model::text::{closest, excerpt};
 
 const MOST_ITEMS: usize = 1000;
@@ -31,8 +31,14 @@ impl Layer {
         variables: impl Iterator<Item = (OsString, OsString)>,
     ) -> Result<(Self, Vec<String>), ConfigError> {
         let (mut layer, mut warnings) = (Self::default(), Vec::new());
-        for (variable, value) in variables {
+        let variables = Vec::from_iter(variables);
+        let printed = variables.iter().find(|(variable, _)| variable == printed::VARIABLE);
+        let printed = printed.and_then(|(_, list)| list.to_str()).unwrap_or_default();
+        for (variable, value) in &variables {
             let variable = variable.to_string_lossy();
+            if value.to_str().is_some_and(|value| printed::is_in(printed, &variable, value)) {
+                continue;
+            }
             let Some(name) = variable.strip_prefix("NODEMETA_").filter(|_| !value.is_empty()) else { continue };
             let name = name.to_ascii_lowercase().replace('_', "-");
             if let Ok(setting) = name.parse() {
@@ -108,7 +114,7 @@ pub(super) fn closest_setting(typed: &str) -> Option<Setting> {
 
 /// Variables that nodemeta itself prints, and that are close to a setting's name.
 fn is_output(name: &str) -> bool {
-    crate::model::Field::from_name(name).is_some()
+    name == "labels" || crate::model::Field::from_name(name).is_some()
 }
 
 fn checked<T>(given: &Given, value: &str, parse: &impl Fn(&str) -> Result<T, String>) -> Result<T, ConfigError> {

@@ -6,6 +6,7 @@ mod cluster;
 mod duration;
 pub mod gcfg;
 mod layers;
+pub mod printed;
 mod settings;
 pub mod settings_file;
 pub mod yaml;

@@ -18,8 +18,8 @@ pub(super) struct Memory {
     /// Those of the latest session.
     pub reports: Vec<Report>,
     pub round: Round,
-    /// The sources that the latest session did not hear out, so that the kubelet need not wait.
-    pub unfinished: Vec<SourceName>,
+    /// The latest session did not hear the API out, so that the kubelet need not wait.
+    pub api_is_unfinished: bool,
     state: Result<State, Failure>,
     /// Whether a live source has answered since this process started.
     state_is_fresh: bool,
@@ -37,7 +37,7 @@ impl Memory {
         Self {
             reports: Vec::new(),
             round: Round::default(),
-            unfinished: Vec::new(),
+            api_is_unfinished: false,
             state: State::load(context),
             state_is_fresh: false,
             sessions: 0,
@@ -86,7 +86,7 @@ impl Memory {
             always_ask_api: settings.api == ApiMode::Always && !settings.offline,
             local: &self.local,
             earlier_node_ips: &self.node_ips,
-            is_refresh: self.has_succeeded && self.unfinished.is_empty(),
+            is_refresh: self.has_succeeded && !self.api_is_unfinished,
             state_is_fresh: self.state_is_fresh,
         };
         assess(reports, criteria)

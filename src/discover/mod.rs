@@ -105,23 +105,35 @@ impl Discoverer {
         self.reassess()
     }
 
-    /// Asks only for what the kubelet must wait for. [`Self::finish`] asks for the rest.
+    /// Like `discover`, but where the saved state suffices, a slow API is left to [`Self::finish`].
     pub async fn discover_for_kubelet(&mut self) -> Discovery {
-        self.begin_round(self.sources.scope_for_kubelet(), true).await;
+        self.begin_round(Scope::ALL, true).await;
+        let Self { sources, memory, context, .. } = self;
+        let was_cut_short = |report: &Report| {
+            report.source == SourceName::Api && report.error().is_some() && report.elapsed >= context.settings.live_wait
+        };
+        memory.api_is_unfinished = memory.reports.iter().any(was_cut_short)
+            && memory.assess(sources, &memory.reports.clone()).is_ok_and(|found| found.state_suffices);
         self.reassess()
     }
 
-    /// Goes on with the latest discovery, if it has left something out.
-    pub async fn finish(&mut self) -> Option<Discovery> {
-        let Memory { reports, unfinished, round, .. } = &mut self.memory;
-        round.scope = Scope::ALL;
-        if unfinished.is_empty() {
-            return None;
+    /// Hears the API out, if the latest discovery has not.
+    pub async fn finish(&mut self) -> Discovery {
+        if self.memory.api_is_unfinished {
+            self.ask_again(SourceName::Api).await;
+            self.memory.api_is_unfinished = false;
         }
-        let known = reports.iter().filter(|report| !unfinished.contains(&report.source)).cloned().collect();
-        self.run_session(known, false).await;
-        self.memory.unfinished.clear();
-        Some(self.reassess())
+        self.reassess()
+    }
+
+    /// Asks for all that the latest discovery did not want.
+    pub async fn discover_the_rest(&mut self) -> Discovery {
+        let Memory { reports, round, .. } = &mut self.memory;
+        let has_answered = |report: &Report| report.source == SourceName::MetadataService && report.answer().is_some();
+        if std::mem::replace(&mut round.scope, Scope::ALL) != Scope::ALL && reports.iter().any(has_answered) {
+            self.ask_again(SourceName::MetadataService).await;
+        }
+        self.reassess()
     }
 
     async fn begin_round(&mut self, wanted: Scope, hurries_api: bool) {
@@ -130,23 +142,24 @@ impl Discoverer {
         memory.begin_round(sources, scope);
         let known = [sources.known_without_asking(), memory.known_without_asking(sources)].concat();
         self.run_session(known, hurries_api).await;
-        let live_wait = self.context.settings.live_wait;
-        let Self { sources, memory, .. } = self;
-        let state_suffices =
-            hurries_api && memory.assess(sources, &memory.reports.clone()).is_ok_and(|found| found.state_suffices);
-        let is_unfinished = |report: &&Report| match report.source {
-            SourceName::MetadataService => scope != Scope::ALL && report.answer().is_some(),
-            SourceName::Api => state_suffices && report.error().is_some() && report.elapsed >= live_wait,
-            _ => false,
-        };
-        memory.unfinished = memory.reports.iter().filter(is_unfinished).map(|report| report.source).collect();
+    }
+
+    async fn ask_again(&mut self, source: SourceName) {
+        let others = self.memory.reports.iter().filter(|report| report.source != source).cloned().collect();
+        self.run_session(others, false).await;
     }
 
     async fn run_session(&mut self, known: Vec<Report>, hurries_api: bool) {
         let Self { context: Context { host, settings, .. }, sources, memory, .. } = self;
         let retries = !host.recorder.is_replaying();
         let session = Session {
-            policy: Policy { timeout: settings.timeout, live_wait: settings.live_wait, retries, hurries_api },
+            policy: Policy {
+                timeout: settings.timeout,
+                live_wait: settings.live_wait,
+                retries,
+                is_refresh: memory.round.is_refresh,
+                hurries_api,
+            },
             round: memory.round,
             started: self.detection_started.take().unwrap_or_else(Instant::now),
             known,
@@ -192,7 +205,7 @@ impl Discoverer {
     pub fn state(&self) -> Option<&State> {
         self.memory
             .fresh_state()
-            .filter(|_| self.memory.unfinished.is_empty() && !self.context.host.recorder.is_replaying())
+            .filter(|_| !self.memory.api_is_unfinished && !self.context.host.recorder.is_replaying())
     }
 }
 

@@ -199,7 +199,11 @@ impl Slot {
         self.server_failures += u32::from(matches!(report.failure(), Some(Failure::Retry { .. })));
         self.partly_since = self.partly_since.or(report.answer().map(|_| now));
         self.progress = match report.failure().and_then(|failure| pause_after(failure, self.server_failures)) {
-            Some(pause) => Progress::Failed { retry_at: now + pause, partly_since: self.partly_since },
+            Some(pause) => Progress::Failed {
+                retry_at: now + pause,
+                partly_since: self.partly_since,
+                is_unreachable: matches!(report.failure(), Some(Failure::Unreachable(_))),
+            },
             None => Progress::Ended,
         };
     }

@@ -7,7 +7,7 @@ use crate::cloud::{Attempt, Cloud, CloudConfigs, CloudContext, Source};
 use crate::config::{ApiMode, CloudConfig, ConfigError, Settings};
 use crate::context::Context;
 use crate::model::text::excerpt;
-use crate::model::{AddressRules, Conventions, Facts, Known, Report, Scope, SourceName, Warning};
+use crate::model::{Conventions, Facts, Known, Report, Scope, SourceName, Warning};
 
 pub(super) struct Sources {
     pub cloud: &'static Cloud,
@@ -39,18 +39,6 @@ impl Sources {
         let scope = wanted.with(&settings.require);
         let is_confirmed = async || settings.metadata_url.is_some() || id_in_firmware(&self.to_ask).await.is_some();
         if scope.has_any(Scope::ADDRESSES) || is_confirmed().await { scope } else { scope.with(Scope::ADDRESSES) }
-    }
-
-    /// What must be known before the kubelet starts.
-    pub fn scope_for_kubelet(&self) -> Scope {
-        let CloudContext { host, settings, .. } = &self.context;
-        let rules = AddressRules { usual_public_network: None, ..self.conventions.addresses.clone() };
-        let can_wait = !settings.sync.initialize
-            && !settings.node.node_ip_is_explicit()
-            && settings.node.exclude_addresses.is_empty()
-            && rules == AddressRules::default()
-            && host.interfaces().is_ok_and(|local| local.has_obvious_node_ip());
-        if can_wait { Scope::ALL.without(Scope::ADDRESSES) } else { Scope::ALL }
     }
 
     /// What the host and the settings say.

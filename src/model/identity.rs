@@ -15,7 +15,7 @@ pub struct LabelCertainty {
     pub fill_only: BTreeSet<String>,
     /// Still wanted, but its value is not known now.
     pub undecided: BTreeSet<String>,
-    /// What release 0.1.0 made of the same name, where that differs. Volumes may select on it, so it stays.
+    /// What an earlier release made of the same name, where that differs. Volumes may select on it, so it stays.
     pub former_values: BTreeMap<String, String>,
 }
 

@@ -73,14 +73,28 @@ pub fn clean_value(raw: &str) -> String {
     clean(raw, is_legal, LONGEST_VALUE)
 }
 
-/// A name as a label's value. Cleaning drops the letters of other scripts, so a hash keeps such names apart.
-pub fn value_for(name: &str) -> String {
+/// The first 8 hex digits of the text's SHA-256.
+pub fn short_hash(text: &str) -> String {
+    digest(&SHA256, text.as_bytes()).as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whether cleaning could make this name equal to its sibling's: it drops the letters of other scripts, and leaves
+/// no hyphen for what it trims from an end, as from `Hall Å` and `Hall Ö`.
+fn needs_hash(name: &str) -> bool {
     let is_latin = |c: char| matches!(c.script(), Script::Latin | Script::Common | Script::Inherited);
-    if name.chars().filter(|c| c.is_alphabetic()).all(is_latin) {
+    let is_trimmed = |c: &char| !c.is_ascii_alphanumeric();
+    let is_combining_accent = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
+    let mut ends = name.chars().take_while(is_trimmed).chain(name.chars().rev().take_while(is_trimmed));
+    name.chars().any(|c| c.is_alphabetic() && !is_latin(c))
+        || ends.any(|c| c.is_alphanumeric() || is_combining_accent(c))
+}
+
+/// A name as a label's value. A hash keeps apart the names that cleaning would not.
+pub fn value_for(name: &str) -> String {
+    if !needs_hash(name) {
         return clean_value(name);
     }
-    let hash: String =
-        digest(&SHA256, name.as_bytes()).as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = short_hash(name);
     match clean(name, is_legal, LONGEST_VALUE - 1 - hash.len()) {
         cleaned if cleaned.is_empty() => hash,
         cleaned => format!("{cleaned}-{hash}"),

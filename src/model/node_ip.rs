@@ -47,7 +47,7 @@ impl<'a> Chooser<'a> {
     /// IP stays until it is lost, and its stand-in gives way when it returns.
     pub fn choose(&self, earlier: &[IpAddr]) -> Result<Vec<IpAddr>, String> {
         let mut held = self.local.held_among(earlier.iter().copied());
-        // One that was chosen before the cloud named its addresses may turn out to be a floating one.
+        // One that was chosen during an outage may turn out to be a floating one.
         let is_unfit = |ip: &IpAddr| self.external.contains(ip) || self.local.is_static_beside_lease(*ip);
         held.retain(|ip| self.held_named.contains_key(ip) || !is_unfit(ip));
         let one_of = |families: &[Family]| {
@@ -192,12 +192,6 @@ impl Interfaces {
             let has = |test: &dyn Fn(&LocalAddress) -> bool| link.addresses.iter().any(|a| a.is_usable() && test(a));
             has(&|a| a.ip() == ip && !a.dynamic) && has(&|a| a.dynamic && a.ip().is_ipv4() && a.net.contains(&ip))
         })
-    }
-
-    /// Whether the default route's interface leaves no choice, whatever addresses the cloud names.
-    pub fn has_obvious_node_ip(&self) -> bool {
-        let addresses = |family| self.default_link(family).map(|link| with_failover_marks(link, family));
-        matches!(addresses(Family::V4).as_deref(), Some([(_, false)]))
     }
 }
 

@@ -17,10 +17,6 @@ impl Scope {
         Self(self.0 | Self::of(fields).0)
     }
 
-    pub fn without(self, fields: &[Field]) -> Self {
-        Self(self.0 & !Self::of(fields).0)
-    }
-
     pub fn has_any(self, fields: &[Field]) -> bool {
         self.0 & Self::of(fields).0 != 0
     }

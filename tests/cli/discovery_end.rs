@@ -61,14 +61,23 @@ fn a_router_that_has_not_heard_of_the_vm_yet_is_asked_again() {
 }
 
 #[test]
-fn once_the_answer_is_enough_a_failed_source_is_not_retried() {
-    // The delay lets the drive be read first.
-    let service = Mock::start(|_| Reply::status(503).delayed(Duration::from_secs(1)));
+fn a_brief_failure_of_the_service_does_not_let_a_stale_drive_win() {
+    let nova = nova_metadata("server3");
+    let service = Mock::start(move |request| if request.attempt == 0 { Reply::status(503) } else { nova(request) });
     let root = with_stale_drive();
-    let identity = patient(&root, &service).with(&["--live-wait", FOREVER]).show();
-    assert_eq!(identity["instanceType"], "m1.small");
-    assert_warns(&identity, &["metadata-service", "503"]);
-    assert!(service.requests().iter().all(|request| request.attempt == 0));
+    assert_eq!(labels(&patient(&root, &service).with(&["--live-wait", FOREVER]))[TYPE_LABEL], "m1.large");
+}
+
+#[test]
+fn what_labels_once_printed_beats_a_stale_drive_while_the_service_is_silent() {
+    let (root, service) = (with_stale_drive(), Mock::start(nova_metadata("server3")));
+    let node = patient(&root, &service);
+    node.run(&["labels", "--dry-run", "--live-wait", FOREVER]).success();
+    assert!(!node.state_dir().exists());
+    let live = node.run(&["labels", "--live-wait", FOREVER]).success().stdout;
+    service.set_handler(|_| Reply::hang());
+    assert!(live.contains("m1.large"), "{live}");
+    assert_eq!(node.run(&["labels", "--live-wait", "200ms"]).success().stdout, live);
 }
 
 #[test]

@@ -165,3 +165,22 @@ fn text_from_the_cloud_cannot_leave_its_quotes_in_env() {
     let env = shown(&Nodemeta::offline(&root), "env");
     assert!(env.contains("NODEMETA_ZONE='it'\\''s $(here)'\n"), "{env}");
 }
+
+#[test]
+fn exported_output_is_no_setting_but_the_operators_variable_is() {
+    let (before, after) = (nova_guest(json!({"availability_zone": "it's old"})), nova_guest(json!({"uuid": OTHER})));
+    let after = after.dmi("product_uuid", OTHER);
+    let labels_after = |at_first: &str, later: &str| {
+        let script = format!(
+            r#"set -a; {at_first}; eval "$("$1" --root "$0" --offline show -o env 2>/dev/null)"; {later}; exec "$@""#
+        );
+        let node = Nodemeta::offline(&after).under(&["sh", "-c", &script, &before.arg("")]);
+        assert_eq!(node.get("provider-id"), format!("openstack:///{OTHER}"));
+        node.run(&["labels"]).success().never_shows("not a setting").stdout
+    };
+    for (at_first, later, zone) in
+        [(":", ":", "zone-a"), (":", "NODEMETA_ZONE=mine", "mine"), ("NODEMETA_ZONE=mine", ":", "mine")]
+    {
+        assert!(labels_after(at_first, later).ends_with(&format!("/zone={zone}\n")), "{at_first}, {later}");
+    }
+}

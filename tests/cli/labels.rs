@@ -99,7 +99,7 @@ fn a_skipped_label_is_left_out_but_its_value_is_still_reported() {
 }
 
 #[test]
-fn names_in_other_scripts_stay_apart_and_others_stay_as_they_were() {
+fn names_that_cleaning_would_merge_stay_apart_and_others_stay_as_they_were() {
     let root = nova_guest(json!({}));
     let value = |name: &str| labels(&Nodemeta::offline(&root).with(&["--zone", name])).remove(ZONE_LABEL).unwrap();
     for (name, expected) in [
@@ -109,7 +109,15 @@ fn names_in_other_scripts_stay_apart_and_others_stay_as_they_were() {
         (&format!("{}区", "a".repeat(70)), format!("{}-e1e7cfd1", "a".repeat(54))),
         ("1", "1".into()),
         ("Zürich 1", "Z-rich-1".into()),
-        ("Zu\u{308}rich ① 😀", "Zu-rich".into()),
+        ("Zu\u{308}rich 😀", "Zu-rich".into()),
+        ("Zone １", "Zone-59ee2fd9".into()),
+        ("Zone ２", "Zone-0183bccf".into()),
+        ("Zone Ⅰ", "Zone-94c1392d".into()),
+        ("Zone Ⅱ", "Zone-53bf9c6d".into()),
+        ("Hall Å", "Hall-40fd51cf".into()),
+        ("Hall Ö", "Hall-14ec2d52".into()),
+        ("Hall A\u{30a}", "Hall-A-7abb0695".into()),
+        ("Åre 1", "re-1-0ce7ab17".into()),
     ] {
         assert_eq!(value(name), expected);
     }

@@ -1,6 +1,6 @@
 //! The node IP, chosen among real interfaces and routes.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Barrier;
 use std::time::Duration;
 
 use serde_json::json;
@@ -309,43 +309,24 @@ fn a_node_ip_that_was_never_lost_stays_when_the_default_route_moves() {
     assert!(node.output_file("kubelet.env").contains("--node-ip=192.0.2.20 "));
 }
 
-/// The `identity.json` and `kubelet.env` of an agent that gave the kubelet `first_ip`, and heard the cloud's addresses
-/// only after `meanwhile`.
-fn after_late_addresses(vm: &Vm, first_ip: &str, meanwhile: impl FnOnce()) -> (serde_json::Value, String) {
-    let (nova, released) = (nova_metadata("server1"), Arc::new(OnceLock::new()));
-    let is_released = released.clone();
+#[test]
+fn the_agent_is_ready_after_one_round_of_requests_and_never_gives_a_floating_address() {
+    let vm = Vm::without_nics().nic("eth0", MAC, &["203.0.113.7/24"]).gateway("eth0", "203.0.113.1/24");
+    // No reply is sent before all five requests have arrived.
+    let (nova, all_have_arrived) = (nova_metadata("server1"), Barrier::new(5));
     let answer = move |request: &Request| {
-        if !request.path.ends_with("/public-ipv4") {
-            return nova(request);
-        }
-        wait_until("the release of the floating address", || is_released.get().is_some());
-        Reply::ok("203.0.113.7")
+        all_have_arrived.wait();
+        if request.path.ends_with("/public-ipv4") { Reply::ok("203.0.113.7") } else { nova(request) }
     };
     let (root, service) = (Root::openstack(SERVER1), vm.guest.enter(|| Mock::start(answer)));
-    let node = Nodemeta::inside(&root, &vm.guest).with(&["--metadata-url", &service.url()]);
-    let agent = node.spawn(&["run", "--refresh=1h"]);
-    agent.wait_until("the first node IP", || node.has_written("kubelet.env", &format!("--node-ip={first_ip} ")));
-    meanwhile();
-    released.set(()).unwrap();
-    agent.wait_until("the state", || node.state_dir().join("state.json").exists());
-    (serde_json::from_str(&node.output_file("identity.json")).unwrap(), node.output_file("kubelet.env"))
-}
-
-#[test]
-fn the_kubelets_node_ip_stays_when_the_default_route_moves_before_the_cloud_names_its_addresses() {
-    let vm = one_nic(&["192.0.2.10/24"]).nic("eth1", "fa:16:3e:00:00:0b", &["198.51.100.10/24"]);
-    let move_route = || _ = vm.guest.ip("route replace default via 198.51.100.1");
-    let (identity, flags) = after_late_addresses(&vm, "192.0.2.10", move_route);
-    assert_eq!(addresses(&identity, "ExternalIP"), ["203.0.113.7"]);
-    assert!(flags.contains("--node-ip=192.0.2.10 "), "{flags}");
-}
-
-#[test]
-fn a_node_ip_is_given_up_when_the_cloud_names_it_as_floating() {
-    let vm = Vm::without_nics().nic("eth0", MAC, &["203.0.113.7/24"]).gateway("eth0", "203.0.113.1/24");
-    let (identity, flags) = after_late_addresses(&vm, "203.0.113.7", || {});
-    assert_eq!(addresses(&identity, "ExternalIP"), ["203.0.113.7"]);
-    assert!(!flags.contains("--node-ip"), "{flags}");
+    let (node, systemd) =
+        Systemd::supervise(Nodemeta::inside(&root, &vm.guest).with(&["--metadata-url", &service.url()]));
+    let _agent = node.spawn(&["run", "--refresh=1h"]);
+    systemd.until("READY=1");
+    let flags = node.output_file("kubelet.env");
+    assert!(flags.contains("zone=zone-a") && !flags.contains("--node-ip"), "{flags}");
+    assert!(node.output_file("identity.json").contains("ExternalIP"));
+    assert_eq!(service.requests().len(), 5);
 }
 
 #[test]

@@ -71,6 +71,7 @@ async fn run(need: ApiNeed, script: &[(SourceName, &[Act])]) -> Run {
         timeout: Duration::from_secs(60),
         live_wait: Duration::from_secs(2),
         retries: true,
+        is_refresh: false,
         hurries_api: false,
     };
     let assess = |reports: &[Report]| {
@@ -108,9 +109,15 @@ async fn a_source_that_has_begun_to_answer_may_finish() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_is_retried_once_the_answer_is_enough() {
-    let run = run(ApiNeed::None, &[(Drive, &[AnswerAfter(0)]), (Service, &[refused(), AnswerAfter(0)])]).await;
-    assert_eq!((run.took, run.asked_at[1].len()), (0.0, 1));
+async fn once_the_answer_is_enough_a_failed_source_is_retried_only_briefly() {
+    for (failure, longest) in [(refused(), 0.5), (Fail(Failure::retry("503")), 2.0)] {
+        let drive = (Drive, &[AnswerAfter(0)][..]);
+        let recovered =
+            run(ApiNeed::None, &[drive, (Service, &[failure.clone(), failure.clone(), AnswerAfter(0)])]).await;
+        assert_eq!(recovered.answered, [Drive, Service]);
+        let dead = run(ApiNeed::None, &[drive, (Service, &[failure])]).await;
+        assert!(dead.took <= longest && dead.answered == [Drive], "{}", dead.took);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -66,7 +66,7 @@ impl Host {
             let _turn = turn;
             given.map_or_else(|| find(&root, &wanted), |path| read_given(path, &wanted))
         });
-        read.await.unwrap_or_else(|_panic| Err(Failure::Fatal("the drive is damaged".into())))
+        read.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 }
 
