@@ -36,7 +36,6 @@ SUITES = {
             "no-delay": Case(startup.no_delay, (install.peers,)),
             "round-trips": Case(startup.round_trips, (install.peers,)),
             "cloudstack": Case(startup.cloudstack, (install.peers,)),
-            "cloud-init": Case(startup.cloud_init, (install.cloud_init,)),
             "nova": Case(nova.real_nova, (install.peers, install.openstack_lab)),
             "late-start": Case(outages.late_start, (install.peers,)),
             "hang": Case(outages.hang, (install.peers,)),

@@ -9,7 +9,6 @@ from .guests import TYPE_LABEL, ZONE_LABEL, NovaGuest
 from .network import GUEST_ADDRESS, METADATA_ADDRESS
 
 AFTERBURN = CACHE / "afterburn/bin/afterburn"
-CLOUD_INIT = CACHE / "cloud-init"
 
 _SCRIPT = f"""set -e
 zone=$(curl -fs "$@" http://{METADATA_ADDRESS}/openstack/latest/meta_data.json | jq -r .availability_zone)
@@ -32,8 +31,8 @@ def _pairs(labels: dict[str, str]) -> list[str]:
     return [f"{key}={value}" for key, value in labels.items()]
 
 
-def nodemeta_labels(context: Context, root: Path, labels: dict[str, str], *flags: str) -> Contender:
-    return Contender("nodemeta", [str(context.nodemeta), "labels", "--root", str(root), *flags], _pairs(labels))
+def nodemeta_labels(context: Context, root: Path, labels: dict[str, str]) -> Contender:
+    return Contender("nodemeta", [str(context.nodemeta), "labels", "--root", str(root)], _pairs(labels))
 
 
 def nodemeta_on_nova(context: Context, guest: NovaGuest) -> Contender:
@@ -75,21 +74,3 @@ def script(guest: NovaGuest, retries: bool = False) -> Contender:
 def bare_curl(host: str, paths: Iterable[str], answer: list[str]) -> Contender:
     urls = [f"http://{host}{path}" for path in paths]
     return Contender("bare curl", ["curl", "--no-progress-meter", "--parallel", "--parallel-immediate", *urls], answer)
-
-
-def cloud_init_query(context: Context, root: Path, zone: str, flavor: str) -> Contender:
-    empty = write_files(context.scratch, {"empty": ""}) / "empty"
-    template = f"{TYPE_LABEL}={{{{ds.ec2_metadata.instance_type}}}},{ZONE_LABEL}={{{{v1.availability_zone}}}}"
-    return Contender(
-        "`cloud-init query`",
-        [
-            str(CLOUD_INIT / "usr/bin/cloud-init"),
-            "query",
-            f"--instance-data={root}/run/cloud-init/instance-data.json",
-            f"--user-data={empty}",
-            f"--vendor-data={empty}",
-            f"--format={template}",
-        ],
-        _pairs({ZONE_LABEL: zone, TYPE_LABEL: flavor}),
-        {"PYTHONPATH": str(CLOUD_INIT / "usr/lib/python3/dist-packages")},
-    )

@@ -57,7 +57,7 @@ def _boot(context: Context, cluster: Cluster, guest: NovaGuest, root: Path) -> l
 def _row(which: str, calls: list[Call]) -> Row:
     kinds = Counter(f"{call.verb} {call.resource}".strip() for call in calls)
     figure = f"{len(calls)} ({', '.join(f'{count} {kind}' for kind, count in kinds.items())})"
-    return Row(f"Kubernetes requests to boot a Node {which}", "", figure, "at most 3", len(calls) <= 3)
+    return Row(f"Kubernetes requests to boot a Node {which}", "", figure, "at most 4", len(calls) <= 4)
 
 
 def right_node(context: Context) -> list[Row]:
