@@ -27,6 +27,17 @@ unpack_tarball() {
     tar -xf "$PACKAGES"/*-amd64.tar.gz -C "$OVERLAY$1" --strip-components=1
 }
 
+# released_package COMMIT: puts that release's .deb in the guest. It is built once.
+released_package() {
+    local folder=$GUEST_CACHE/release-$1
+    if ! compgen -G "$folder/*_amd64.deb" >/dev/null; then
+        git clone --quiet --shared --no-checkout . "$WORK/release"
+        git -C "$WORK/release" checkout --quiet --detach "$1"
+        env -u CARGO_TARGET_DIR "$WORK/release/packaging/build" --out "$folder" deb
+    fi
+    cp "$folder"/*_amd64.deb "$OVERLAY/lab/released.deb"
+}
+
 enable_unit() {
     mkdir -p "$OVERLAY/etc/systemd/system/multi-user.target.wants"
     ln -s "/lib/systemd/system/$1" "$OVERLAY/etc/systemd/system/multi-user.target.wants"
