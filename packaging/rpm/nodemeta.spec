@@ -29,6 +29,9 @@ mkdir "%{buildroot}/etc"
 mv "%{buildroot}/usr/share/nodemeta" "%{buildroot}/etc"
 
 %post
+# If this fails, the earlier setup stays in force.
+nodemeta setup --upgrade || echo "nodemeta: the setup was not upgraded; fix that, and run: nodemeta setup" >&2
+
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || true
     # Without waiting: the agent starts after cloud-init's stage that installs packages.

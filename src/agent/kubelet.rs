@@ -46,8 +46,8 @@ pub(super) async fn follow(status: &RefCell<Status>) -> Infallible {
             // Only these: the rest must wait for the discovery that follows a reload.
             status.node_options.send_if_modified(|options| {
                 let Some(options) = options else { return false };
-                let kube::Options { kubeconfig, host_name, unit_owns_labels, .. } = found;
-                let updated = kube::Options { kubeconfig, host_name, unit_owns_labels, ..options.clone() };
+                let kube::Options { kubeconfig, node_name, host_name, unit_owns_labels, .. } = found;
+                let updated = kube::Options { kubeconfig, node_name, host_name, unit_owns_labels, ..options.clone() };
                 std::mem::replace(options, updated.clone()) != updated
             });
         }

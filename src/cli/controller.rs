@@ -19,7 +19,7 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) async fn run(flags: &Layer) -> Result<(), Error> {
-    let invocation = Invocation::load(flags)?;
+    let invocation = Invocation::load_for_cluster(flags)?;
     invocation.start_log(LevelFilter::INFO);
     Box::pin(controller::run(invocation.context)).await
 }

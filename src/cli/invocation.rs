@@ -11,7 +11,11 @@ use crate::context::Context;
 use crate::discover::{Discoverer, Discovery};
 use crate::error::Error;
 use crate::host::{Capture, Host, Recorder, Root, read_given};
+use crate::kubelet::setup;
 use crate::model::{Failure, Identity, Scope};
+
+/// From a settings file's path and content to its settings.
+type Parse = fn(&str, &[u8]) -> Result<Layer, ConfigError>;
 
 pub struct Invocation {
     pub context: Context,
@@ -23,12 +27,21 @@ pub struct Invocation {
 impl Invocation {
     /// Flags over the environment over the file. A capture's own settings stand in for the default file.
     pub fn load(flags: &Layer) -> Result<Self, ConfigError> {
+        Self::load_with(flags, settings_file::parse)
+    }
+
+    /// For a command about every Node. What setup has saved is meant for this machine's alone.
+    pub fn load_for_cluster(flags: &Layer) -> Result<Self, ConfigError> {
+        Self::load_with(flags, |path, bytes| settings_file::parse(path, &setup::without_block(bytes)))
+    }
+
+    fn load_with(flags: &Layer, parse: Parse) -> Result<Self, ConfigError> {
         let (given, root, mut warnings) = before_the_file(flags)?;
         let capture = read_capture(&root)?;
-        let file = match named_file(&given)? {
+        let file = match named_file(&given, parse)? {
             Some(file) => file,
             None => match root.read(settings_file::DEFAULT_PATH, CONFIG_LIMIT) {
-                Ok(bytes) => settings_file::parse(settings_file::DEFAULT_PATH, &bytes)?,
+                Ok(bytes) => parse(settings_file::DEFAULT_PATH, &bytes)?,
                 Err(Failure::Absent(_)) => Layer::default(),
                 // Without the operator's settings, the answer could be a wrong one.
                 Err(failure) => return Err(ConfigError(failure.to_string())),
@@ -72,11 +85,11 @@ pub(super) fn before_the_file(flags: &Layer) -> Result<(Layer, Root, Vec<String>
 }
 
 /// The settings in the file that `config` names.
-pub(super) fn named_file(given: &Layer) -> Result<Option<Layer>, ConfigError> {
+pub(super) fn named_file(given: &Layer, parse: Parse) -> Result<Option<Layer>, ConfigError> {
     let Some(path) = given.one(Setting::Config, |path| Ok(PathBuf::from(path)))? else { return Ok(None) };
     let bytes = read_given(&path, CONFIG_LIMIT)
         .map_err(|failure| ConfigError(format!("{}: {failure}", given.origin(Setting::Config))))?;
-    settings_file::parse(&path.display().to_string(), &bytes).map(Some)
+    parse(&path.display().to_string(), &bytes).map(Some)
 }
 
 fn read_capture(root: &Root) -> Result<Option<Capture>, ConfigError> {

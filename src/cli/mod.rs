@@ -54,15 +54,16 @@ pub fn main() -> ExitCode {
 async fn dispatch(matches: &ArgMatches) -> Result<(), Error> {
     let (name, arguments) = matches.subcommand().unwrap_or(("", matches));
     let flags = definition::flags(matches);
-    let load = || Invocation::load(&flags).inspect(|invocation| invocation.start_log(LevelFilter::WARN));
+    let start_log = |invocation: &Invocation| invocation.start_log(LevelFilter::WARN);
+    let load = || Invocation::load(&flags).inspect(start_log);
     match name.parse().map_err(|_| Error::Failed(format!("{name} is not a command")))? {
         Command::Show => show::run(load()?, arguments).await,
         Command::Labels => labels::run(load()?).await,
         Command::Get => get::run(load()?, arguments).await,
-        Command::Write => write::run(load()?, arguments).await,
+        Command::Write => write::run(load()?).await,
         Command::Run => run::run(&flags).await,
         Command::Instance => instance::run(load()?, arguments).await,
-        Command::Audit => audit::run(load()?, arguments).await,
+        Command::Audit => audit::run(Invocation::load_for_cluster(&flags).inspect(start_log)?, arguments).await,
         Command::Controller => controller::run(&flags).await,
         Command::Setup => setup::run(&flags, arguments),
         Command::Hook => hook::run(&flags, arguments),

@@ -4,7 +4,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::invocation::{before_the_file, named_file};
 use super::{argument, print};
-use crate::config::{Layer, Setting};
+use crate::config::{Layer, Setting, settings_file};
 use crate::error::Error;
 use crate::host::Root;
 use crate::kubelet::setup::{self, Change, Plan, Wanted};
@@ -22,6 +22,15 @@ pub(super) fn command() -> Command {
                 .help("What runs the kubelet; kubeadm stands for any kubelet.service [default: whichever starts]"),
         )
         .arg(Arg::new("undo").long("undo").action(ArgAction::SetTrue).help("Remove all that setup made"))
+        .arg(
+            Arg::new("upgrade")
+                .long("upgrade")
+                .action(ArgAction::SetTrue)
+                .conflicts_with_all(["undo", "distribution"])
+                .help(
+                    "Redo an earlier release's setup with the saved settings, if there is one; the packages run this",
+                ),
+        )
         .after_help(
             "It enables the unit, saves the settings that it is given and turns on sync-node.\n\
              It discovers nothing and starts nothing, so it is safe while building an image,\n\
@@ -42,8 +51,14 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
         let next = |_| "A running agent is not stopped; for that: systemctl stop nodemeta".to_owned();
         return carry_out(&root, &changes, dry_run, false, next);
     }
+    if arguments.get_flag("upgrade") {
+        let changes = setup::plan_upgrade(&root)?;
+        let next = |_| "The setup is up to date. It takes effect when the kubelet next starts.".to_owned();
+        // A package's first install is to print nothing.
+        return if changes.is_empty() { Ok(()) } else { carry_out(&root, &changes, dry_run, false, next) };
+    }
 
-    let given = given.clone().over(named_file(&given)?.unwrap_or_default());
+    let given = given.clone().over(named_file(&given, settings_file::parse)?.unwrap_or_default());
     let plan = setup::plan(&root, Installer::named(argument(arguments, "distribution")), &given)?;
     if given.values().any(|(setting, _)| setting == Setting::InstanceId) {
         tracing::warn!("instance-id is saved, so do not make an image of this machine");
@@ -64,11 +79,10 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
 }
 
 fn what_follows(plan: &Plan, restarted: bool) -> String {
-    let start = "systemctl start nodemeta";
-    let agent = match (restarted, &plan.obstacle) {
-        (true, _) => "The agent was restarted.".to_owned(),
-        (false, Some(_)) => format!("The agent starts at the next boot, or now with: {start}"),
-        (false, None) => format!("If the node has already joined, first run: {start}"),
+    let agent = if restarted {
+        "The agent was restarted.".to_owned()
+    } else {
+        "The agent starts at the next boot, or now with: systemctl start nodemeta".to_owned()
     };
     match plan.installer {
         _ if plan.obstacle.is_some() => agent,

@@ -1,35 +1,23 @@
 //! `nodemeta write`
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::Command;
 
 use super::Invocation;
 use super::invocation::with_warnings_logged;
 use crate::PROGRESS;
-use crate::config::ConfigError;
 use crate::context::Context;
 use crate::discover::Discoverer;
 use crate::error::Error;
 use crate::model::{Identity, Scope};
-use crate::output::{ForeignLabels, StaleFiles, rewrite_target, write_files};
+use crate::output::{ForeignLabels, StaleFiles, write_files};
 
 pub(super) fn command() -> Command {
     Command::new("write")
         .about("Write identity.json and kubelet.env, once")
-        .arg(
-            Arg::new("target-only")
-                .long("target-only")
-                .action(ArgAction::SetTrue)
-                .help("Skip discovery, and only rewrite the file for k3s or RKE2 from kubelet.env"),
-        )
         .after_help("Examples:\n  sudo nodemeta write\n  nodemeta write --output-dir ./out --state-dir ./state")
 }
 
-pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Result<(), Error> {
-    if arguments.get_flag("target-only") {
-        let (context, settings) = (&invocation.context, &invocation.context.settings);
-        let target = settings.target.ok_or(ConfigError("--target-only needs --target k3s or --target rke2".into()))?;
-        return if settings.dry_run { Ok(()) } else { rewrite_target(context, target).map(drop) };
-    }
+pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
     remove_stale_files(&invocation.context, None).await?;
     let mut discoverer = Discoverer::new(invocation.context.clone()).await?;
     let discovery = discoverer.discover(Scope::ALL).await;

@@ -59,6 +59,13 @@ pub struct Cloud {
     pub credentials: &'static str,
 }
 
+impl Cloud {
+    /// Whether a cloud controller can ask the API for a VM's addresses.
+    pub fn api_knows_addresses(&self) -> bool {
+        self.name != proxmox::CLOUD.name
+    }
+}
+
 pub type Connect = fn(&CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError>;
 
 /// The traces that a cloud leaves on its machines.

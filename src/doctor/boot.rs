@@ -4,7 +4,7 @@ use super::{Finding, Verdict, kubelet, locks};
 use crate::config::ConfigError;
 use crate::context::Context;
 use crate::host::Root;
-use crate::kubelet::setup::{self, Change, Paths, Wanted, static_drop_in};
+use crate::kubelet::setup::{self, Change, Paths, Wanted};
 use crate::kubelet::{Installer, hook};
 
 const RUN_SETUP: &str = "run nodemeta setup";
@@ -32,20 +32,12 @@ fn setup_findings(context: &Context) -> Vec<Finding> {
         Ok(wiring) => wiring,
         Err(ConfigError(why)) => return vec![Finding::from_message(Verdict::Problem, &why)],
     };
-    let is_static = !setup::has_generator(root) && !static_drop_in::existing(root).is_empty();
-    // An earlier release wrote other files, and only the links and what they lead to are the same.
-    let changes =
-        changes.iter().filter(|change| !is_static || !matches!(change.wanted, Wanted::Text(_) | Wanted::Script(_)));
-    let outdated = static_drop_in::outdated(root).map(|path| format!("{path} is out of date: ExecStart has changed"));
-    let faults = changes.filter_map(|change| fault(root, change)).chain(outdated);
+    let faults = changes.iter().filter_map(|change| fault(root, change));
     let mut findings: Vec<Finding> = faults.map(|fault| Finding::new(Verdict::Problem, fault, RUN_SETUP)).collect();
-    if is_static {
-        let text = "an earlier release's drop-in is in force, which does not follow changes to the kubelet's options";
-        findings.push(Finding::new(Verdict::Warning, text, RUN_SETUP));
-    } else if findings.is_empty() {
+    if findings.is_empty() {
         findings.push(generated(root, installer, &paths));
     }
-    findings.extend(kubelet::findings(context, &kubelet, is_static));
+    findings.extend(kubelet::findings(context, &kubelet));
     findings
 }
 

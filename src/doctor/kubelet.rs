@@ -3,12 +3,11 @@
 use super::{Finding, Verdict};
 use crate::context::Context;
 use crate::host::Root;
-use crate::kubelet::KubeletFlags;
 use crate::kubelet::layout::{Delivery, Kubelet};
 use crate::kubelet::selection::{Reason, Selection};
+use crate::kubelet::{KubeletFlags, redact};
 
-/// `is_static`: an earlier release's drop-in passes on all of `kubelet.env`.
-pub(super) fn findings(context: &Context, kubelet: &Kubelet, is_static: bool) -> Vec<Finding> {
+pub(super) fn findings(context: &Context, kubelet: &Kubelet) -> Vec<Finding> {
     if kubelet.command.is_empty() {
         return vec![Finding::from_message(
             Verdict::Skipped,
@@ -20,10 +19,7 @@ pub(super) fn findings(context: &Context, kubelet: &Kubelet, is_static: bool) ->
         Err(failure) => return vec![Finding::from_message(Verdict::Problem, &failure.to_string())],
     };
     let is_unwritten = flags == KubeletFlags::default();
-    let Selection { given, left_out } = match kubelet.delivery {
-        Delivery::Flags if is_static => Selection { given: flags, left_out: Vec::new() },
-        _ => Selection::new(context, kubelet, flags),
-    };
+    let Selection { given, left_out } = Selection::new(context, kubelet, flags);
     let next = kubelet.command_with(&given);
     let others = running(&context.host.root).filter(|(_, command)| *command != next);
     let mut findings = Vec::from_iter(others.map(|(pid, command)| {
@@ -55,6 +51,6 @@ fn running(root: &Root) -> impl Iterator<Item = (u32, Vec<String>)> {
         let read = |file| std::fs::read_to_string(root.resolve(format!("/proc/{pid}/{file}"))).unwrap_or_default();
         let command = Vec::from_iter(read("cmdline").split_terminator('\0').map(str::to_owned));
         let is_kubelet = command.first()?.rsplit('/').next() == Some("kubelet");
-        (is_kubelet && !read("cgroup").contains("kubepods")).then_some((pid, command))
+        (is_kubelet && !read("cgroup").contains("kubepods")).then(|| (pid, redact::secrets(&command)))
     })
 }

@@ -16,12 +16,12 @@ impl Options {
     pub fn new(context: &Context) -> Self {
         let Context { host, settings, .. } = context;
         let sync = &settings.sync;
-        let (kubeconfig, name) =
-            NodeAccess::after_setup(context).map(|found| (found.kubeconfig, found.node_name)).unzip();
+        let found = NodeAccess::after_setup(context);
+        let found = found.as_ref();
         Self {
-            node_name: sync.node_name.clone(),
-            host_name: name.flatten().or_else(|| host.hostname()).unwrap_or_default(),
-            kubeconfig: sync.kubeconfig.clone().or(kubeconfig),
+            node_name: sync.node_name.clone().or_else(|| found?.hostname_override.clone()),
+            host_name: found.and_then(|found| found.node_name.clone()).or_else(|| host.hostname()).unwrap_or_default(),
+            kubeconfig: sync.kubeconfig.clone().or_else(|| Some(found?.kubeconfig.clone())),
             api_server: sync.api_server.clone(),
             root: host.root.path().to_owned(),
             initialize: sync.initialize,

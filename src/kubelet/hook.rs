@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::flags::VARIABLE_PREFIX;
+use super::installers::k0s;
+use super::installers::k3s::config_link;
 use super::layout::{DROP_IN, Delivery, Kubelet};
 use super::selection::Selection;
-use super::setup::{Paths, config_link};
+use super::setup::Paths;
 use super::unit::Unit;
 use super::{FILE_LIMIT, INSTALLERS, Installer, KubeletFlags, target};
 use crate::config::ConfigError;
@@ -25,6 +27,9 @@ pub fn drop_ins(root: &Root, installer: &Installer, paths: &Paths) -> Vec<(Strin
     let Some(add_variable) = installer.hook else { return Vec::new() };
     let drop_in = |name: String| {
         let mut text = paths.fill(TEMPLATE).replace("kubelet.service", &name);
+        if installer.target.is_some() {
+            text += &paths.fill(config_link::CREATE_FILE);
+        }
         // A command that is not understood stays as it is. The hook then says why.
         if let Some(command) = Unit::read(root, &name).ok().and_then(|unit| add_variable(&unit).ok()?) {
             text += &format!("# The unit's own command, with our variable.\nExecStart=\nExecStart={command}\n");
@@ -57,7 +62,7 @@ pub fn before_start(context: &Context, unit: &str) -> Result<(), Error> {
 
     let mut text = format!("{VARIABLE_PREFIX}UNIT={unit}\n{}", selection.given.env_file());
     if let Delivery::K0s { .. } = kubelet.delivery {
-        text += &format!("{VARIABLE_PREFIX}K0S_ARGS={}\n", as_variable(&kubelet.arguments(&selection.given)));
+        text += &k0s::variable_line(&kubelet.arguments(&selection.given));
     }
     replace_files(&[(start_file(&folder), text)])?;
     let Some(target) = installer.target else { return Ok(()) };
@@ -67,12 +72,6 @@ pub fn before_start(context: &Context, unit: &str) -> Result<(), Error> {
         config_link::make(root, link, &folder.join(target::file_name(target)))?;
     }
     Ok(())
-}
-
-/// The value, in an `EnvironmentFile`, that systemd splits into these words.
-fn as_variable(words: &[String]) -> String {
-    let quote = |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""));
-    quote(&Vec::from_iter(words.iter().map(|word| quote(word))).join(" "))
 }
 
 fn start_file(output_dir: &Path) -> PathBuf {

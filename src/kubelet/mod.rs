@@ -7,18 +7,21 @@
 mod flags;
 mod given_labels;
 pub mod hook;
-mod installer;
+mod installers;
+mod kubelet_options;
 pub mod layout;
 mod node_access;
+mod options;
 pub mod ownership;
+pub mod redact;
 pub mod selection;
 pub mod setup;
-pub mod target;
 mod unit;
 
 pub use flags::KubeletFlags;
 pub use given_labels::GivenLabels;
-pub use installer::{INSTALLERS, Installer};
+pub use installers::k3s::target;
+pub use installers::{INSTALLERS, Installer};
 pub use node_access::NodeAccess;
 
 /// For a unit, an environment file or an installer's config file.

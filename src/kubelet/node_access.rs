@@ -10,6 +10,9 @@ use crate::context::Context;
 pub struct NodeAccess {
     /// It may not exist yet.
     pub kubeconfig: PathBuf,
+    /// The Node's name. It beats the certificate's, which MicroK8s takes from the host whatever the kubelet is told.
+    pub hostname_override: Option<String>,
+    /// Stands in for the host's name, where the certificate names no Node.
     pub node_name: Option<String>,
 }
 
@@ -22,8 +25,9 @@ impl NodeAccess {
 
     pub fn find(context: &Context) -> Self {
         let (installer, kubelet) = Installer::in_use(context);
-        let Kubelet { kubeconfig, node_name, .. } = kubelet.unwrap_or_default();
-        Self { kubeconfig: context.host.root.resolve(kubeconfig.as_deref().unwrap_or(installer.kubeconfig)), node_name }
+        let Kubelet { kubeconfig, hostname_override, node_name, .. } = kubelet.unwrap_or_default();
+        let kubeconfig = context.host.root.resolve(kubeconfig.as_deref().unwrap_or(installer.kubeconfig));
+        Self { kubeconfig, hostname_override, node_name }
     }
 }
 

@@ -1,9 +1,15 @@
 //! Which of our values a kubelet gets. What the operator has decided is neither repeated nor overridden.
 
+use serde::Deserialize;
+
 use super::KubeletFlags;
 use super::layout::{Delivery, Kubelet, LayoutError};
+use crate::cloud::{self, Cloud};
 use crate::context::Context;
+use crate::host::read_given;
 use crate::model::{Family, Interfaces};
+
+const IDENTITY_LIMIT: u64 = 16 << 20;
 
 #[derive(Debug, Default)]
 pub struct Selection {
@@ -29,6 +35,9 @@ pub enum Reason {
     OtherFamily,
     #[error("this machine has IPv4 and IPv6, and the cluster may need both; ip-family asks for it")]
     DualStack,
+    /// Something that is particular to one installer.
+    #[error("{0}")]
+    Installer(&'static str),
     #[error(transparent)]
     Layout(LayoutError),
 }
@@ -41,7 +50,7 @@ impl Selection {
             return selection;
         }
         for (key, value) in flags.labels {
-            let reason = kubelet.labels.contains(&key).then_some(Reason::Label);
+            let reason = kubelet.labels.contains(&key).then_some(Reason::Label).or(kubelet.all_labels.clone());
             if selection.admits(&format!("the label {key}"), reason) {
                 selection.given.labels.insert(key, value);
             }
@@ -63,13 +72,27 @@ fn against_node_ip(context: &Context, kubelet: &Kubelet, node_ip: &str) -> Optio
     let has = |family: &Family| node_ip.split(',').flat_map(str::parse).any(|ip| Family::of(ip) == *family);
     match kubelet.pod_families.as_deref() {
         _ if kubelet.node_ip.is_some() => kubelet.node_ip.clone(),
+        // Without it the Node would have no address, since an external kubelet reports none.
+        _ if kubelet.external && !controller_knows_addresses(context) => None,
         _ if kubelet.external && !asked_for => Some(Reason::External),
+        _ if kubelet.default_node_ip.is_some() && !asked_for => kubelet.default_node_ip.clone(),
         Some([]) if !asked_for && context.host.interfaces().is_ok_and(|local| is_dual_stack(&local)) => {
             Some(Reason::DualStack)
         }
         Some(families) if !families.iter().all(has) => Some(Reason::OtherFamily),
         _ => None,
     }
+}
+
+/// Whether a cloud controller can learn this machine's addresses from the cloud that the agent has found.
+fn controller_knows_addresses(context: &Context) -> bool {
+    #[derive(Deserialize)]
+    struct Identity {
+        cloud: String,
+    }
+    let written = read_given(&context.output_dir().join("identity.json"), IDENTITY_LIMIT).unwrap_or_default();
+    let cloud = serde_json::from_slice(&written).ok().and_then(|Identity { cloud }| cloud::named(&cloud));
+    cloud.is_none_or(Cloud::api_knows_addresses)
 }
 
 /// Whether the interfaces of the default routes have addresses of both families.

@@ -26,7 +26,7 @@ pub fn write_files(context: &Context, identity: &Identity, withheld: &BTreeSet<S
 }
 
 /// Rewrites the target's file from `kubelet.env`, for the operator's options as they are now.
-pub fn rewrite_target(context: &Context, target: Target) -> Result<Vec<PathBuf>, Error> {
+pub(super) fn rewrite_target(context: &Context, target: Target) -> Result<Vec<PathBuf>, Error> {
     let folder = context.output_dir();
     let flags = KubeletFlags::read(&folder).map_err(|failure| Error::Failed(failure.to_string()))?;
     replace(&[target::file(&folder, context, target, flags)])

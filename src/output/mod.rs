@@ -12,7 +12,7 @@ pub mod table;
 
 pub use crate::config::yaml::to_string as yaml;
 pub use env::env;
-pub use files::{rewrite_target, write_files};
+pub use files::write_files;
 pub use foreign_labels::ForeignLabels;
 pub use json::{json, json_line};
 pub use list::{json_list, yaml_list};

@@ -34,7 +34,7 @@ fn an_alias_bomb_is_refused_with_the_limit_in_every_yaml_file() {
             node.run(command).fails(2).says(path).says("aliases").says("50,000 values, 4 MiB");
         }
         let root = Root::empty().file("etc/rancher/k3s/config.yaml", &bomb).file("run/nodemeta/kubelet.env", "");
-        let written = Nodemeta::offline(&root).run(&["write", "--target-only", "--target", "k3s"]);
+        let written = Nodemeta::offline(&root).run(&["hook", "k3s.service"]);
         written.success().says("config.yaml").says("50,000 values, 4 MiB");
 
         let (root, service) =

@@ -1,10 +1,13 @@
 //! `nodemeta setup`, what `doctor` says of it, and the file for k3s and RKE2.
 
-mod earlier_release;
+mod k0s;
+mod k3s;
 mod kubeadm;
 mod layouts;
-mod rancher;
+mod own_files;
+mod secrets;
 mod settings;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::fs;

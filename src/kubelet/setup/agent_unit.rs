@@ -1,15 +1,14 @@
 //! `nodemeta.service`: the package's, or one that setup writes for a binary that came alone.
 
-use super::{Change, Wanted};
+use super::{Change, Wanted, own_files};
 use crate::config::ConfigError;
 use crate::host::Root;
-use crate::kubelet::FILE_LIMIT;
 use crate::kubelet::unit::Unit;
 use crate::model::Failure;
 
 const TEMPLATE: &str = include_str!("../../../systemd/nodemeta.service");
 const MARK: &str = "# Written by nodemeta setup; --undo removes it. Change it with: systemctl edit nodemeta\n";
-const OWN_UNIT: &str = "/etc/systemd/system/nodemeta.service";
+pub(super) const OWN_UNIT: &str = "/etc/systemd/system/nodemeta.service";
 /// The link that enables the unit.
 pub const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants/nodemeta.service";
 /// Not a home or temporary folder: the unit runs the program as root, and with a /tmp of its own.
@@ -24,7 +23,7 @@ impl AgentUnit {
     pub fn plan(root: &Root) -> Result<Self, ConfigError> {
         let enable = |unit: &str| Change::new(ENABLED, Wanted::Link(unit.to_owned()));
         match Unit::read(root, "nodemeta.service") {
-            Ok(unit) if !is_own(root) => {
+            Ok(unit) if !own_files::is_ours(root, OWN_UNIT) => {
                 let program = unit.command().unwrap_or_default().into_iter().next().unwrap_or_default();
                 if root.resolve(&program).is_file() {
                     return Ok(Self { program, changes: vec![enable(&unit.path)] });
@@ -46,13 +45,4 @@ impl AgentUnit {
         let unit = Change::new(OWN_UNIT, Wanted::Text(format!("{MARK}{}", TEMPLATE.replace(PROGRAMS[0], program))));
         Ok(Self { program: program.to_owned(), changes: vec![unit, enable(OWN_UNIT)] })
     }
-
-    /// The files that setup may have made.
-    pub fn paths(root: &Root) -> Vec<String> {
-        std::iter::once(ENABLED).chain(is_own(root).then_some(OWN_UNIT)).map(str::to_owned).collect()
-    }
-}
-
-fn is_own(root: &Root) -> bool {
-    root.read(OWN_UNIT, FILE_LIMIT).is_ok_and(|bytes| bytes.starts_with(MARK.as_bytes()))
 }

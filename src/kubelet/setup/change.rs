@@ -28,7 +28,7 @@ pub enum Wanted {
 }
 
 impl Change {
-    pub(super) fn new(path: impl Into<String>, wanted: Wanted) -> Self {
+    pub fn new(path: impl Into<String>, wanted: Wanted) -> Self {
         Self { path: path.into(), wanted }
     }
 

@@ -2,14 +2,15 @@
 
 mod agent_unit;
 mod change;
-pub(super) mod config_link;
+pub(super) mod own_files;
 mod paths;
 mod saved_settings;
-pub mod static_drop_in;
 pub mod systemd;
+mod upgrade;
 
 use std::path::Path;
 
+use super::installers::k3s::config_link;
 use super::layout::{Delivery, Kubelet, LayoutError};
 use super::ownership::Claim;
 use super::{FILE_LIMIT, INSTALLERS, Installer, hook, target};
@@ -21,15 +22,14 @@ use crate::model::text::join;
 use agent_unit::AgentUnit;
 pub use agent_unit::ENABLED;
 pub use change::{Change, Wanted};
+use own_files::{FOLDERS_DROP_IN, GENERATOR, MARK};
 pub use paths::Paths;
-use paths::for_systemd;
+pub(super) use paths::for_systemd;
 use saved_settings::SettingsFile;
+pub use saved_settings::without_block;
+pub use upgrade::plan_upgrade;
 
-const GENERATOR: &str = "/etc/systemd/system-generators/nodemeta";
 const GENERATOR_TEMPLATE: &str = include_str!("../../../systemd/generator");
-const TMPFILES: &str = "/etc/tmpfiles.d/nodemeta.conf";
-const FOLDERS_DROP_IN: &str = "/etc/systemd/system/nodemeta.service.d/10-folders.conf";
-const MARK: &str = "# Written by nodemeta setup; --undo removes it.\n";
 
 pub struct Plan {
     /// Those that are still to make, in an order that can be cut short at any point.
@@ -59,11 +59,7 @@ pub fn plan(root: &Root, named: Option<&'static Installer>, given: &Layer) -> Re
     for other in INSTALLERS.iter().filter(|other| installer != Some(other)) {
         file.forget(Setting::Target, other.name);
     }
-    if !static_drop_in::existing(root).is_empty() {
-        // Release 0.1.0 saved its guess. Now the agent takes the kubeconfig that the kubelet starts with.
-        let guesses = INSTALLERS.iter().map(|installer| installer.kubeconfig).chain(kubelet.kubeconfig.as_deref());
-        guesses.for_each(|path| file.forget(Setting::Kubeconfig, path));
-    }
+    upgrade::carry_over(root, &kubelet, &mut file);
     file.save(given)?;
     file.suggest(Setting::SyncNode, "true");
     let target = installer.and_then(|installer| installer.target);
@@ -80,21 +76,31 @@ pub fn plan(root: &Root, named: Option<&'static Installer>, given: &Layer) -> Re
         _ => None,
     };
 
-    let (wanted, _) = wiring(root, &kubelet, &settings)?;
-    let is_wanted = |path: &String| wanted.iter().any(|change| change.path == *path);
-    // Last, since a link may lead to one of these until it has been moved.
-    let stale = own_paths(root).into_iter().filter(|path| !is_wanted(path)).map(|path| Change::new(path, Wanted::Gone));
-    let all = [file.change()].into_iter().chain(wanted.iter().cloned()).chain(stale);
     let is_the_kubelets = |path: &Path| {
         let usual = INSTALLERS.iter().map(|installer| installer.kubeconfig);
         usual.chain(kubelet.kubeconfig.as_deref()).any(|kubeconfig| path == kubeconfig)
     };
     Ok(Plan {
-        changes: all.filter(|change| !change.is_made(root)).collect(),
+        changes: pending_changes(root, Some(file.change()), &kubelet, &settings)?,
         installer,
         obstacle,
         cannot_initialize: settings.sync.initialize && settings.sync.kubeconfig.as_deref().is_none_or(is_the_kubelets),
     })
+}
+
+fn pending_changes(
+    root: &Root,
+    settings_file: Option<Change>,
+    kubelet: &Kubelet,
+    settings: &Settings,
+) -> Result<Vec<Change>, ConfigError> {
+    let (wanted, _) = wiring(root, kubelet, settings)?;
+    let is_wanted = |path: &String| wanted.iter().any(|change| change.path == *path);
+    // Last, since a link may lead to one of these until it has been moved.
+    let stale = own_files::all(root).into_iter().filter(|path| !is_wanted(path));
+    let removals = stale.map(|path| Change::new(path, Wanted::Gone));
+    let all = settings_file.into_iter().chain(wanted.iter().cloned()).chain(removals);
+    Ok(all.filter(|change| !change.is_made(root)).collect())
 }
 
 /// The changes that remove all that setup made, and a warning if the settings file cannot be given back.
@@ -103,18 +109,15 @@ pub fn plan_undo(root: &Root) -> (Vec<Change>, Option<ConfigError>) {
     let output_dir = file.as_ref().ok().and_then(|file| file.settings().ok()?.output_dir).unwrap_or(OUTPUT_DIR.into());
     let at_run_time =
         Claim::ALL.map(|claim| claim.path(&output_dir)).into_iter().chain([output_dir.join(hook::START_FILE)]);
-    let paths = own_paths(root).into_iter().chain(at_run_time.map(|path| path.display().to_string()));
-    let all = paths.map(|path| Change::new(path, Wanted::Gone)).chain(file.as_ref().ok().and_then(SettingsFile::undo));
+    let paths = own_files::all(root).into_iter().chain(at_run_time.map(|path| path.display().to_string()));
+    let all =
+        paths.map(|path| Change::new(path, Wanted::Gone)).chain(file.as_ref().ok().and_then(|file| file.undo(root)));
     (all.filter(|change| !change.is_made(root)).collect(), file.err())
 }
 
-/// Whether setup has been run, by this release or an earlier one.
+/// Whether setup has been run.
 pub fn is_done(root: &Root) -> bool {
-    has_generator(root) || change::exists(root, ENABLED) || !static_drop_in::existing(root).is_empty()
-}
-
-pub fn has_generator(root: &Root) -> bool {
-    change::exists(root, GENERATOR)
+    change::exists(root, GENERATOR) || change::exists(root, ENABLED)
 }
 
 /// Every file but the settings, as it should be.
@@ -138,10 +141,11 @@ pub fn wiring(root: &Root, kubelet: &Kubelet, settings: &Settings) -> Result<(Ve
         linking.extend(config_link::changes(link, &file));
     }
     if !at_boot.is_empty() {
-        changes.push(Change::new(TMPFILES, Wanted::Text(format!("{MARK}{at_boot}"))));
+        changes.push(Change::new(own_files::tmpfiles(root), Wanted::Text(format!("{MARK}{at_boot}"))));
     }
     changes.extend(linking);
     changes.push(Change::new(GENERATOR, Wanted::Script(paths.fill(GENERATOR_TEMPLATE))));
+    own_files::check(root, &changes)?;
     Ok((changes, paths))
 }
 
@@ -169,14 +173,4 @@ fn detect(root: &Root) -> Result<Option<&'static Installer>, ConfigError> {
 
 fn not_understood(why: LayoutError) -> ConfigError {
     ConfigError(format!("nothing was changed, because setup does not understand how the kubelet is started: {why}"))
-}
-
-/// Every file that setup may have made, each before those that it needs.
-fn own_paths(root: &Root) -> Vec<String> {
-    let mut paths = static_drop_in::existing(root);
-    paths.push(GENERATOR.to_owned());
-    paths.extend(config_link::paths(root));
-    paths.extend([TMPFILES, FOLDERS_DROP_IN].map(str::to_owned));
-    paths.extend(AgentUnit::paths(root));
-    paths
 }

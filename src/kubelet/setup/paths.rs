@@ -30,7 +30,7 @@ impl Paths {
 }
 
 /// A path, if it means the same in a unit, in tmpfiles.d, in a shell and to us.
-pub(super) fn for_systemd<'a>(what: &str, path: &'a Path) -> Result<&'a str, ConfigError> {
+pub fn for_systemd<'a>(what: &str, path: &'a Path) -> Result<&'a str, ConfigError> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
     let text = path.to_str().map(|text| text.trim_end_matches('/'));
     text.filter(|text| text.starts_with('/') && text.chars().all(is_plain))

@@ -14,6 +14,17 @@ const END: &str = "# END nodemeta setup";
 /// Before an operator's line that a setting given to setup has replaced.
 const REPLACED: &str = "# Replaced by nodemeta setup: ";
 
+/// The operator's own settings, as if setup had not run. Each keeps the number of its line.
+pub fn without_block(bytes: &[u8]) -> Vec<u8> {
+    let Ok(text) = typed_text(bytes) else { return bytes.to_vec() };
+    let (mut own, mut in_block) = (String::new(), false);
+    for line in settings_file::lines(&text) {
+        in_block = line.trim() == BEGIN || (in_block && line.trim() != END);
+        own += if in_block { "#\n" } else { line.trim_start_matches(REPLACED) };
+    }
+    own.into_bytes()
+}
+
 /// The file, taken apart.
 #[derive(Default)]
 pub(super) struct SettingsFile {
@@ -84,10 +95,11 @@ impl SettingsFile {
     }
 
     /// The change back to the operator's own file, if setup has touched it.
-    pub fn undo(&self) -> Option<Change> {
+    pub fn undo(&self, root: &Root) -> Option<Change> {
         let own: String = settings_file::lines(&self.rest).map(|line| line.trim_start_matches(REPLACED)).collect();
         let touched = !self.block.is_empty() || own != self.rest;
-        touched.then(|| Change::new(DEFAULT_PATH, if own.is_empty() { Wanted::Gone } else { Wanted::Text(own) }))
+        let is_all_ours = own.is_empty() && !root.resolve_folder(DEFAULT_PATH).is_symlink();
+        touched.then(|| Change::new(DEFAULT_PATH, if is_all_ours { Wanted::Gone } else { Wanted::Text(own) }))
     }
 
     /// The block stands first, so that a line which the operator adds later wins.

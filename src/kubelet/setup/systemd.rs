@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::TMPFILES;
+use super::own_files;
 use crate::error::Error;
 use crate::host::Root;
 
@@ -18,8 +18,9 @@ pub fn reload(root: &Root, restart_agent: bool) -> Result<bool, Error> {
         return Ok(false);
     }
     run(&["systemctl", "daemon-reload"])?;
-    if Path::new(TMPFILES).exists() {
-        run(&["systemd-tmpfiles", "--create", TMPFILES])?;
+    let tmpfiles = own_files::tmpfiles(root);
+    if own_files::is_ours(root, tmpfiles) {
+        run(&["systemd-tmpfiles", "--create", tmpfiles])?;
     }
     // One that runs would give a kubelet that starts next the flags of its old settings.
     if restart_agent {

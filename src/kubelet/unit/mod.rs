@@ -75,12 +75,6 @@ impl Unit {
         files.filter(|name| name.starts_with(prefix) && name.ends_with(".service") && is_plain(name)).collect()
     }
 
-    /// The unit as it would be without this drop-in.
-    pub fn without(mut self, file: &str) -> Self {
-        self.lines.retain(|line| line.file != file);
-        self
-    }
-
     /// The assignments to a key that are in force: an empty one clears those before it.
     fn values(&self, key: &str) -> Vec<&UnitLine> {
         let all: Vec<_> = self.lines.iter().filter(|line| line.key == key).collect();

@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use testkit::{MockCloud, Proxmox};
+
 use super::*;
 
 fn command(root: &Root) -> String {
@@ -126,6 +128,19 @@ fn what_join_writes_after_setup_decides_the_flags() {
         assert!(node(&root).run(&["doctor"]).stdout.contains(why), "{why}");
         root.write(path, "providerID: ''\n");
         assert_eq!(flags(&[]), all);
+    }
+}
+
+#[test]
+fn an_external_kubelet_gets_the_node_ip_where_the_cloud_knows_no_addresses() {
+    for (unit, command) in
+        [("kubelet", "kubelet --cloud-provider=external"), ("k0sworker", "k0s worker --enable-cloud-provider")]
+    {
+        for (root, gets_it) in [(Proxmox::guest(), true), (packaged(), false)] {
+            root.write(&format!("etc/systemd/system/{unit}.service"), format!("[Service]\nExecStart=/bin/{command}\n"));
+            node(&root).run(&["write", "--skip-label", "nodemeta/cloud"]).success();
+            assert_eq!(start(&root, &format!("{unit}.service"), &[]).contains(NODE_IP_FLAG), gets_it, "{command}");
+        }
     }
 }
 

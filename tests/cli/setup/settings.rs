@@ -2,6 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use serde_json::json;
+use testkit::{CloudApi, ID, Mock, MockCloud, Proxmox, Reply};
+
 use super::*;
 
 #[test]
@@ -77,4 +80,33 @@ fn a_setting_is_replaced_in_a_file_whose_lines_end_in_cr() {
     assert!(text(&root, SETTINGS).ends_with("# ours\r# Replaced by nodemeta setup: region = old\rzone = a\r"));
     node(&root).run(&["setup", "--undo"]).success();
     assert_eq!(text(&root, SETTINGS), own);
+}
+
+#[test]
+fn audit_and_controller_ignore_what_setup_has_saved() {
+    let other = json!({"metadata": {"name": "other"}, "spec": {"providerID": format!("proxmox://{ID}")}});
+    let nodes = json!({"kind": "NodeList", "apiVersion": "v1", "metadata": {"resourceVersion": "1"}, "items": [other]});
+    let (cloud, cluster) = (CloudApi::<Proxmox>::start(), Mock::start(move |_| Reply::json(200, &nodes)));
+    let kubeconfig = format!(
+        "current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
+         clusters: [{{name: c, cluster: {{server: '{}'}}}}]\nusers: [{{name: u, user: {{}}}}]\n",
+        cluster.url()
+    );
+    let root = cloud.workstation().file("usr/bin/nodemeta", "").file("admin.conf", kubeconfig);
+    let own = format!("label = example.org/team=a\nkubeconfig = {}\n", root.arg("admin.conf"));
+    root.write(SETTINGS, own);
+    let for_this_node = ["--label", "example.org/pool=control", "--kubeconfig", "/absent", "--provider", Proxmox::NAME];
+    node(&root).with(&for_this_node).run(&["setup"]).success();
+
+    let by_hand = Nodemeta::without_metadata(&root);
+    for file in [&[][..], &["--config", &root.arg(SETTINGS)]] {
+        let report = by_hand.run(&[&["audit", "-o", "json"], file].concat()).exits(5).never_shows("example.org/pool");
+        assert!(report.stdout.contains("example.org/team"), "{report}");
+    }
+    let asked = cluster.requests().len();
+    let controller = by_hand.spawn(&["controller", "--lease", "none"]);
+    controller.wait_until("a request to the operator's cluster", || cluster.requests().len() > asked);
+
+    root.write(SETTINGS, text(&root, SETTINGS) + "zoen = a\n");
+    by_hand.run(&["audit"]).fails(2).says(&format!("line {}: zoen", text(&root, SETTINGS).lines().count()));
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testkit::{Nodemeta, Systemd};
 
-use super::cluster::Node;
+use super::cluster::{Node, cluster};
 use super::machine::{FLAVOR, INSTANCE, KUBECONFIG, Machine};
 use super::{TYPE, UNINITIALIZED, ZONE};
 
@@ -43,6 +43,20 @@ fn placeholders_give_way_on_a_node_whose_installer_came_after_setup() {
         node.wait_for_label(&agent, TYPE, FLAVOR);
         assert_eq!([node.label(beta).unwrap(), node.label(ZONE).unwrap()], [FLAVOR, "zone-b"]);
     }
+}
+
+#[test]
+fn the_kubelets_hostname_override_names_the_node_whatever_its_certificate_says() {
+    let node = Node("overridden-1").create(json!({}));
+    // MicroK8s names the certificate after the host, and by default lets it write any Node.
+    let kubeconfig = cluster().sh("_kube_cert_config /O=system:masters/CN=system:node:overridden_1", &[]);
+    let machine = Machine::bare();
+    machine.root.write("etc/systemd/system/snap.microk8s.daemon-kubelite.service", "[Service]\nExecStart=/bin/snap\n");
+    machine.root.write("var/snap/microk8s/current/args/kubelet", "--hostname-override=Overridden-1\n");
+    machine.root.write("var/snap/microk8s/current/credentials/kubelet.config", kubeconfig);
+    set_up(&machine, &[]);
+    let nodemeta = on(&machine);
+    node.wait_for_label(&nodemeta.spawn(&["run"]), ZONE, "zone-b");
 }
 
 #[test]

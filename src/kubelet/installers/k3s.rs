@@ -1,20 +1,35 @@
-//! k3s and RKE2, whose options come from variables, config files and the command line, in that order.
+//! k3s, whose options come from variables, config files and the command line, in that order. RKE2 shares this.
+
+pub mod config_link;
+pub mod target;
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_with::{Map, serde_as};
 
-use super::options::{Options, redacted};
-use super::{Delivery, Kubelet, LayoutError};
+use super::Installer;
 use crate::config::{Target, typed_text, yaml};
 use crate::host::Root;
+use crate::kubelet::layout::{Delivery, Kubelet, LayoutError};
+use crate::kubelet::options::Options;
 use crate::kubelet::selection::Reason;
 use crate::kubelet::unit::{Environment, Unit};
-use crate::kubelet::{FILE_LIMIT, Installer};
+use crate::kubelet::{FILE_LIMIT, kubelet_options, redact};
 use crate::model::{Failure, Family};
 
+pub(super) const INSTALLER: Installer = Installer {
+    name: "k3s",
+    // The last is a transient unit, in which k3s-ansible first starts a server.
+    units: &["k3s.service", "k3s-agent.service", "k3s-init.service"],
+    unit_prefix: Some("k3s"),
+    kubeconfig: "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+    target: Some(Target::K3s),
+    read: |root, installer, units| read(root, installer, Target::K3s, units),
+    hook: Some(|_| Ok(None)),
+};
+
 /// It sorts last, since a later file's list would replace ours.
-pub const LINK_NAME: &str = "zz-nodemeta.yaml";
+const LINK_NAME: &str = "zz-nodemeta.yaml";
 /// With any of these, the node IP is already decided.
 const NODE_IP_OPTIONS: [&str; 5] = ["node-ip", "i", "flannel-iface", "vpn-auth", "vpn-auth-file"];
 /// Of the options that matter here, those that are also variables.
@@ -22,16 +37,16 @@ const VARIABLES: [&str; 4] = ["data-dir", "node-name", "vpn-auth", "vpn-auth-fil
 const SHOWN: [&str; 8] =
     ["config", "data-dir", "node-name", "node-ip", "node-label", "kubelet-arg", "flannel-iface", "cluster-cidr"];
 
-pub fn default_config(installer: &Installer) -> String {
+fn default_config(installer: &Installer) -> String {
     format!("/etc/rancher/{}/config.yaml", installer.name)
 }
 
-pub fn link_beside(config: &str) -> String {
+fn link_beside(config: &str) -> String {
     format!("{config}.d/{LINK_NAME}")
 }
 
 /// The server's and the agent's unit share our file, so what either of them sets is left out.
-pub fn read(root: &Root, installer: &Installer, target: Target, units: &[Unit]) -> Result<Kubelet, LayoutError> {
+pub(super) fn read(root: &Root, installer: &Installer, target: Target, units: &[Unit]) -> Result<Kubelet, LayoutError> {
     let variable = |option: &str| format!("{}_{option}", installer.name).to_ascii_uppercase().replace('-', "_");
     let (mut options, mut commands) = (Options::default(), Vec::new());
     let (mut config, mut unset) = (None, None);
@@ -56,23 +71,28 @@ pub fn read(root: &Root, installer: &Installer, target: Target, units: &[Unit]) 
     add_files(root, &config, &mut options)?;
     commands.iter().for_each(|command| options.add_words(command));
 
-    let kubelet_args = options.values("kubelet-arg").map(|flag| format!("--{}", flag.trim_start_matches('-')));
-    let flags = Options::from_words(&Vec::from_iter(kubelet_args));
-    let data_dir = options.last("d").or(options.last("data-dir")).filter(|folder| folder.starts_with('/'));
-    let in_data_dir = data_dir.map(|folder| format!("{}/agent/kubelet.kubeconfig", folder.trim_end_matches('/')));
+    // A path can be an item of its own, after its flag.
+    let as_word = |item: &str| if item.starts_with('/') { item.to_owned() } else { format!("--{item}") };
+    let flags = Options::from_words(&Vec::from_iter(options.values("kubelet-arg").map(as_word)));
+    let absolute = |path: &str| units.first().map_or_else(|| path.to_owned(), |unit| unit.absolute(path));
+    let data_dir = options.last("d").or(options.last("data-dir")).map(absolute);
+    let data_dir = data_dir.unwrap_or_else(|| format!("/var/lib/rancher/{}", installer.name));
+    let agent_dir = format!("{}/agent", data_dir.trim_end_matches('/'));
     let pod_ranges = options.values("cluster-cidr").flat_map(|list| list.split(','));
     Ok(Kubelet {
-        command: redacted(&commands.pop().unwrap_or_default(), &SHOWN),
-        kubeconfig: in_data_dir.or_else(|| Some(installer.kubeconfig.to_owned())),
+        command: redact::all_values_but(&SHOWN, &commands.pop().unwrap_or_default()),
+        kubeconfig: Some(format!("{agent_dir}/kubelet.kubeconfig")),
         node_name: options.last("node-name").map(str::to_owned),
-        // Their own controller does not count: it takes the addresses from `node-ip`.
-        external: flags.last("cloud-provider").is_some(),
+        // They give the kubelet a `--node-ip` of their own choice if they get none, so ours hides no address.
+        external: false,
         labels: &options.keys("node-label") | &flags.keys("node-labels"),
         // Lists add up, and two node IPs of one family end the kubelet.
         node_ip: options.decided_by(&NODE_IP_OPTIONS).or(flags.decided_by(&["node-ip"])).or(unset),
-        provider_id: flags.decided_by(&["provider-id"]),
+        provider_id: kubelet_options::own_provider_id(root, &flags, absolute)
+            .or_else(|| kubelet_options::provider_id_below(root, format!("{agent_dir}/etc/kubelet.conf.d"))),
         pod_families: Some(pod_ranges.map(|range| if range.contains(':') { Family::V6 } else { Family::V4 }).collect()),
         delivery: Delivery::ConfigFile { link: link_beside(&config), target },
+        ..Kubelet::default()
     })
 }
 

@@ -1,16 +1,11 @@
 //! What a kubelet will run with, read from its installer's units and files.
 
-pub(super) mod k0s;
-pub(super) mod kubelet_service;
-pub(super) mod microk8s;
-mod options;
-pub(super) mod rancher;
-
 use std::collections::BTreeSet;
 
-use super::KubeletFlags;
+use super::installers::k0s;
 use super::selection::Reason;
 use super::unit::Unit;
+use super::{KubeletFlags, redact};
 use crate::config::Target;
 use crate::model::{Failure, Family};
 
@@ -19,16 +14,23 @@ pub(super) const DROP_IN: &str = "zz-nodemeta.conf";
 
 #[derive(Debug, Default)]
 pub struct Kubelet {
-    /// The command without our flags, fit to show: it holds no secret. Empty before the install.
+    /// The command without our flags. Empty before the install. Show it only through [`Self::command_with`].
     pub command: Vec<String>,
     pub kubeconfig: Option<String>,
+    /// The Node's name, whatever the kubelet's certificate says.
+    pub hostname_override: Option<String>,
+    /// The name from which the installer makes the Node's, and that of the certificate.
     pub node_name: Option<String>,
-    /// It runs with `--cloud-provider`, so a controller chooses the Node's addresses.
+    /// It runs with `--cloud-provider`, so without a node IP a controller chooses the Node's addresses.
     pub external: bool,
     /// The keys of the labels that the operator has set.
     pub labels: BTreeSet<String>,
+    /// Why it must not get any of our labels.
+    pub all_labels: Option<Reason>,
     /// Why it must not get our node IP.
     pub node_ip: Option<Reason>,
+    /// Why it gets our node IP only if a setting asks for one.
+    pub default_node_ip: Option<Reason>,
     /// Why it must not get our provider ID.
     pub provider_id: Option<Reason>,
     /// Set if it needs a node IP of each of its pods' families. Empty if those are not known.
@@ -73,10 +75,9 @@ pub enum LayoutError {
     LaterCommand { file: String },
     #[error("{file} has a prefix or an escape in ExecStart that nodemeta cannot repeat")]
     UnknownSyntax { file: String },
-    #[error("this k0s controller runs no kubelet, since it has neither --enable-worker nor --single")]
-    NoWorker,
-    #[error("MicroK8s takes the kubelet's flags only from a file that a clone would inherit")]
-    LastingFile,
+    /// Something that is particular to one installer.
+    #[error("{0}")]
+    Installer(&'static str),
 }
 
 impl Kubelet {
@@ -93,12 +94,12 @@ impl Kubelet {
     pub fn command_with(&self, flags: &KubeletFlags) -> Vec<String> {
         let at = if matches!(self.delivery, Delivery::Flags) { 1 } else { usize::MAX };
         let (before, after) = self.command.split_at(at.min(self.command.len()));
-        [before, &self.arguments(flags), after].concat()
+        redact::secrets(&[before, &self.arguments(flags), after].concat())
     }
 }
 
 /// The unit's `ExecStart`, if a drop-in of ours can replace it with a copy that has a variable.
-fn command_to_copy(unit: &Unit) -> Result<&str, LayoutError> {
+pub(super) fn command_to_copy(unit: &Unit) -> Result<&str, LayoutError> {
     let line = unit.exec_start()?;
     let file = line.file.clone();
     if file != unit.path && file_name(&file) >= DROP_IN {
@@ -111,6 +112,6 @@ fn command_to_copy(unit: &Unit) -> Result<&str, LayoutError> {
     Ok(&line.value)
 }
 
-fn file_name(path: &str) -> &str {
+pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kubelet::selection::Reason;
+use super::selection::Reason;
 
 /// Each option's values, in the order in which they were given.
 #[derive(Debug, Default)]
@@ -56,18 +56,4 @@ impl Options {
     pub fn decided_by(&self, names: &[&str]) -> Option<Reason> {
         names.iter().find(|name| self.last(name).is_some()).map(|name| Reason::Option((*name).to_owned()))
     }
-}
-
-/// The command with only the values of the options in `shown`, since others may hold a token.
-pub(super) fn redacted(command: &[String], shown: &[&str]) -> Vec<String> {
-    const SUBCOMMANDS: [&str; 4] = ["server", "agent", "worker", "controller"];
-    let is_shown = |word: &str| word.starts_with('-') && shown.contains(&word.trim_start_matches('-'));
-    let redact = |(at, word): (usize, &String)| match word.split_once('=') {
-        _ if at == 0 || is_shown(&command[at - 1]) || SUBCOMMANDS.contains(&word.as_str()) => word.clone(),
-        Some((name, _)) if is_shown(name) => word.clone(),
-        Some((name, _)) if name.starts_with("--") => format!("{name}=..."),
-        None if word.starts_with("--") => word.clone(),
-        _ => "...".to_owned(),
-    };
-    command.iter().enumerate().map(redact).collect()
 }

@@ -1,8 +1,14 @@
-//! The installers, as rows of data.
+//! The installers. All that is particular to one is in its own file.
+
+pub(super) mod k0s;
+pub(super) mod k3s;
+mod kubeadm;
+mod microk8s;
+mod rke2;
 
 use std::ptr;
 
-use super::layout::{Kubelet, LayoutError, k0s, kubelet_service, microk8s, rancher};
+use super::layout::{Kubelet, LayoutError};
 use super::unit::Unit;
 use crate::config::Target;
 use crate::host::Root;
@@ -29,55 +35,8 @@ pub struct Installer {
 
 type AddVariable = fn(&Unit) -> Result<Option<String>, LayoutError>;
 
-pub static INSTALLERS: [Installer; 5] = [
-    // Also image-builder, Flatcar, CKS, KubeKey, Kubespray, kOps, Gardener and Magnum.
-    Installer {
-        name: "kubeadm",
-        units: &["kubelet.service"],
-        unit_prefix: None,
-        kubeconfig: "/etc/kubernetes/kubelet.conf",
-        target: None,
-        read: kubelet_service::read,
-        hook: Some(kubelet_service::add_variable),
-    },
-    Installer {
-        name: "k3s",
-        // The last is a transient unit, in which k3s-ansible first starts a server.
-        units: &["k3s.service", "k3s-agent.service", "k3s-init.service"],
-        unit_prefix: Some("k3s"),
-        kubeconfig: "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
-        target: Some(Target::K3s),
-        read: |root, installer, units| rancher::read(root, installer, Target::K3s, units),
-        hook: Some(|_| Ok(None)),
-    },
-    Installer {
-        name: "rke2",
-        units: &["rke2-server.service", "rke2-agent.service"],
-        unit_prefix: Some("rke2"),
-        kubeconfig: "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-        target: Some(Target::Rke2),
-        read: |root, installer, units| rancher::read(root, installer, Target::Rke2, units),
-        hook: Some(|_| Ok(None)),
-    },
-    Installer {
-        name: "k0s",
-        units: &["k0sworker.service", "k0scontroller.service"],
-        unit_prefix: None,
-        kubeconfig: "/var/lib/k0s/kubelet.conf",
-        target: None,
-        read: k0s::read,
-        hook: Some(k0s::add_variable),
-    },
-    Installer {
-        name: "microk8s",
-        units: &["snap.microk8s.daemon-kubelite.service"],
-        unit_prefix: None,
-        kubeconfig: "/var/snap/microk8s/current/credentials/kubelet.config",
-        target: None,
-        read: microk8s::read,
-        hook: None,
-    },
-];
+pub static INSTALLERS: [Installer; 5] =
+    [kubeadm::INSTALLER, k3s::INSTALLER, rke2::INSTALLER, k0s::INSTALLER, microk8s::INSTALLER];
 
 impl PartialEq for Installer {
     fn eq(&self, other: &Self) -> bool {

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::selection::Selection;
-use super::{FILE_LIMIT, Installer, KubeletFlags, hook};
 use crate::config::{Target, yaml};
 use crate::context::Context;
 use crate::host::read_given;
+use crate::kubelet::selection::Selection;
+use crate::kubelet::{FILE_LIMIT, Installer, KubeletFlags, hook};
 use crate::model::text::printable;
 
 /// In `output-dir`.

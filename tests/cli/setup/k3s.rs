@@ -12,7 +12,7 @@ const PROVIDER_ID: [&str; 2] = ["kubelet-arg+:", "  - \"provider-id=openstack://
 fn file_beside(own: &[(&str, &str)]) -> Vec<String> {
     let root = Root::empty().file("run/nodemeta/kubelet.env", KUBELET_ENV);
     own.iter().for_each(|(path, content)| root.write(path, content));
-    node(&root).run(&["write", "--target", "k3s", "--target-only", "--ip-family", "ipv4"]).success();
+    node(&root).run(&["hook", "k3s-agent.service", "--ip-family", "ipv4"]).success();
     lines(&root, FILE)
 }
 
@@ -31,13 +31,13 @@ fn setup_links_a_file_that_always_exists() {
         node(&root).run(&["write"]).success();
         let written = text(&root, &file);
         assert!(written.contains(&format!("provider-id=openstack:///{SERVER1}")) && written.contains("zone=zone-a"));
-        node(&root).run(&["write", "--target-only"]).success();
+        node(&root).run(&["hook", &format!("{}.service", units[0])]).success();
         node(&root).run(&["setup", name]).success();
         assert_eq!(text(&root, &file), written);
         assert_doctor(&root, "ok", "in place and current");
         root.remove(&file);
         assert_doctor(&root, "problem", &format!("/{file} is missing"));
-        node(&root).run(&["write", "--target-only"]).success();
+        node(&root).run(&["hook", &format!("{}.service", units[0])]).success();
         assert!(lines(&root, &file).len() > 4);
     }
 }
@@ -138,7 +138,6 @@ fn beside_options_that_cannot_be_read_it_is_empty_and_says_why() {
         lines(&root, FILE).is_empty() && file.contains("config.yaml: line 1") && !file.contains("CANARY"),
         "{file}"
     );
-    node(&root).run(&["write", "--target-only"]).fails(2).says("--target k3s");
 }
 
 #[test]
@@ -151,4 +150,58 @@ fn a_machine_with_both_families_gets_a_node_ip_only_when_a_setting_asks() {
     assert_eq!(node_ip(&[]), None);
     assert_eq!(node_ip(&["--ip-family", "ipv4,ipv6"]).unwrap(), "\"192.0.2.20,2001:db8:1::20\"");
     assert_eq!(node_ip(&["--node-ip-from", "198.51.100.0/24"]).unwrap(), "\"198.51.100.20\"");
+}
+
+#[test]
+fn a_provider_id_in_the_kubelets_config_files_is_not_overridden() {
+    for (name, unit) in [("k3s", "k3s-agent.service"), ("rke2", "rke2-agent.service")] {
+        for (options, path) in [
+            ("", &*format!("var/lib/rancher/{name}/agent/etc/kubelet.conf.d/50-id.conf")),
+            ("data-dir: /srv/data/", "srv/data/agent/etc/kubelet.conf.d/more/id.conf"),
+            ("kubelet-arg: config=/srv/kubelet.yaml", "srv/kubelet.yaml"),
+            ("kubelet-arg: [--config, /srv/kubelet.yaml]", "srv/kubelet.yaml"),
+            ("kubelet-arg: [--config-dir=/srv/kubelet.d]", "srv/kubelet.d/id.conf"),
+        ] {
+            let root = packaged().file(&format!("etc/rancher/{name}/config.yaml"), options);
+            for (content, id) in [("maxPods: 50\n", ID_FLAG), ("providerID: mine://1\n", "")] {
+                root.write(path, content);
+                let flags = start(&root, unit, &["--ip-family", "ipv4"]);
+                assert_eq!(flags, format!("{LABEL_FLAG} {NODE_IP_FLAG} {id}").trim_end(), "{name}: {options}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_node_ip_is_given_however_external_is_turned_on() {
+    for (name, option) in [
+        ("k3s", "kubelet-arg: cloud-provider=external"),
+        ("rke2", "kubelet-arg: cloud-provider=external"),
+        ("rke2", "cloud-provider-name: external"),
+    ] {
+        let options = format!("{option}\ncluster-cidr: 10.42.0.0/16\n");
+        let root = packaged().file(&format!("etc/rancher/{name}/config.yaml"), options);
+        let flags = start(&root, &format!("{name}-agent.service"), &[]);
+        assert_eq!(flags, format!("{LABEL_FLAG} {NODE_IP_FLAG} {ID_FLAG}"), "{name}: {option}");
+    }
+}
+
+#[test]
+fn every_start_creates_the_linked_file_even_when_the_program_is_gone() {
+    let create = "ExecStartPre=-/bin/systemd-tmpfiles --create --prefix /run/out".to_owned();
+    let root = packaged();
+    let generated = root.arg("run/systemd/generator");
+    let creates = |name: &str| {
+        lines(&root, &format!("run/systemd/generator/{name}.service.d/zz-nodemeta.conf")).contains(&create)
+    };
+    node(&root).run(&["setup", "k3s", "--output-dir", "/run/out"]).success();
+    assert_eq!(lines(&root, "etc/tmpfiles.d/nodemeta.conf"), ["d /run/out", "f /run/out/k3s.yaml 0644"]);
+    node(&root).run(&["hook", "--output-dir", "/run/out", "--generate", &generated]).success();
+    assert!(["k3s", "k3s-agent", "rke2-server", "rke2-agent"].into_iter().all(creates));
+
+    root.remove("run/systemd/generator");
+    let script = text(&root, GENERATOR).replace("/usr/bin/nodemeta", &root.arg("deleted"));
+    testkit::run_tool(std::process::Command::new("sh").args(["-c", &script, "generator", &generated]));
+    // systemd applies `k3s-.service.d` to every `k3s-NAME.service`.
+    assert!(["k3s", "k3s-", "rke2-"].into_iter().all(creates));
 }

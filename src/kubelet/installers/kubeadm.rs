@@ -1,18 +1,29 @@
 //! A `kubelet.service` that starts the kubelet directly, through a shell, or in a container.
+//!
+//! Besides kubeadm: image-builder, Flatcar, CKS, KubeKey, Kubespray, kOps, Gardener and Magnum.
 
-use serde::Deserialize;
-
-use super::options::Options;
-use super::{Delivery, Kubelet, LayoutError, command_to_copy, file_name};
-use crate::config::{typed_text, yaml};
+use super::Installer;
 use crate::host::Root;
 use crate::kubelet::flags::VARIABLE_PREFIX;
-use crate::kubelet::selection::Reason;
+use crate::kubelet::kubelet_options;
+use crate::kubelet::layout::{Delivery, Kubelet, LayoutError, command_to_copy, file_name};
+use crate::kubelet::options::Options;
 use crate::kubelet::unit::{Environment, Unit};
-use crate::kubelet::{FILE_LIMIT, Installer};
-use crate::model::Failure;
 
-pub fn add_variable(unit: &Unit) -> Result<Option<String>, LayoutError> {
+pub(super) const INSTALLER: Installer = Installer {
+    name: "kubeadm",
+    units: &["kubelet.service"],
+    unit_prefix: None,
+    kubeconfig: "/etc/kubernetes/kubelet.conf",
+    target: None,
+    read,
+    hook: Some(add_variable),
+};
+
+/// With one of these, a shell's script holds more than one command.
+const SHELL_OPERATORS: [char; 5] = [';', '&', '|', '`', '('];
+
+fn add_variable(unit: &Unit) -> Result<Option<String>, LayoutError> {
     if has_our_variable(unit)? {
         return Ok(None);
     }
@@ -24,18 +35,19 @@ pub fn add_variable(unit: &Unit) -> Result<Option<String>, LayoutError> {
         // The program's path has a blank.
         Some(0) if shlex::split(words[0]).is_none() => Err(unknown_command(unit)),
         // In a script of several commands, the word could be another command's argument.
-        Some(at) if at == 0 || !command.contains([';', '&', '|', '`', '(']) => {
+        Some(at) if at == 0 || !command.contains(SHELL_OPERATORS) => {
             Ok(Some(format!("{}${VARIABLE_PREFIX}ARGS {}", words[..=at].concat(), words[at + 1..].concat())))
         }
         _ => Err(unknown_command(unit)),
     }
 }
 
-pub fn read(root: &Root, _: &Installer, units: &[Unit]) -> Result<Kubelet, LayoutError> {
+fn read(root: &Root, _: &Installer, units: &[Unit]) -> Result<Kubelet, LayoutError> {
     let Some(unit) = units.first() else { return Ok(Kubelet::default()) };
     let environment = Environment::read(root, unit)?;
     let mut command = environment.expand(&unit.command()?)?;
     let is_direct = position(&command) == Some(0);
+    let program = Vec::from_iter(command.first().cloned());
     if let Some(script) = shell_script(&command) {
         let words = shlex::split(script).ok_or_else(|| LayoutError::OpenQuote { place: unit.path.clone() })?;
         command = environment.expand(&words)?;
@@ -43,30 +55,17 @@ pub fn read(root: &Root, _: &Installer, units: &[Unit]) -> Result<Kubelet, Layou
     let found = position(&command);
     let command = command.split_off(found.unwrap_or(0));
     let options = Options::from_words(&command);
-    let mut kubelet = from_flags(root, unit, &options);
+    let mut kubelet = kubelet_options::read(root, unit, &options);
     if let Err(why) = add_variable(unit) {
         kubelet.delivery = Delivery::None(why);
     } else if !is_direct && kubelet.kubeconfig.is_none() && !has_our_variable(unit)? {
         // Nothing shows that these are a kubelet's arguments.
         kubelet.delivery = Delivery::None(unknown_command(unit));
     }
-    // No flag of the kubelet holds a secret, but an unknown program's might.
-    kubelet.command = if found.is_some() { command } else { command.into_iter().take(1).collect() };
+    // The arguments of an unknown program, or of a script's next command, may be secret.
+    let own = command.into_iter().take_while(|word| is_direct || !word.contains(SHELL_OPERATORS));
+    kubelet.command = if found.is_some() { own.collect() } else { program };
     Ok(kubelet)
-}
-
-/// What the kubelet's own flags, and the config files that they name, decide.
-pub(super) fn from_flags(root: &Root, unit: &Unit, flags: &Options) -> Kubelet {
-    let in_config = || config_files(root, unit, flags).into_iter().find_map(|path| provider_id_in(root, path));
-    Kubelet {
-        kubeconfig: flags.last("kubeconfig").map(|path| unit.absolute(path)),
-        node_name: flags.last("hostname-override").filter(|name| !name.contains(['$', '%'])).map(str::to_owned),
-        external: flags.last("cloud-provider").is_some(),
-        labels: flags.keys("node-labels"),
-        node_ip: flags.decided_by(&["node-ip"]),
-        provider_id: flags.decided_by(&["provider-id"]).or_else(in_config),
-        ..Kubelet::default()
-    }
 }
 
 /// Whether the operator has put it in.
@@ -100,41 +99,5 @@ fn shell_script(command: &[String]) -> Option<&str> {
     match command {
         [shell, flag, script, ..] if matches!(file_name(shell), "sh" | "bash") && flag == "-c" => Some(script),
         _ => None,
-    }
-}
-
-fn config_files(root: &Root, unit: &Unit, flags: &Options) -> Vec<String> {
-    let mut files = Vec::from_iter(flags.last("config").map(|path| unit.absolute(path)));
-    let mut folders = Vec::from_iter(flags.last("config-dir").map(|path| unit.absolute(path)));
-    while let Some(folder) = folders.pop() {
-        for path in root.list(&folder).iter().map(|name| format!("{folder}/{name}")) {
-            if root.resolve_folder(&path).symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-                folders.push(path);
-            } else if path.ends_with(".conf") {
-                files.push(path);
-            }
-        }
-    }
-    files
-}
-
-/// Our flag would beat the file for good, so a file that cannot be read counts too.
-fn provider_id_in(root: &Root, path: String) -> Option<Reason> {
-    #[derive(Deserialize)]
-    struct Config {
-        #[serde(rename = "providerID")]
-        provider_id: Option<String>,
-    }
-    if path.contains(['$', '%']) {
-        return Some(Reason::Layout(LayoutError::Pattern { path }));
-    }
-    let config = match root.read(&path, FILE_LIMIT) {
-        Ok(bytes) => typed_text(&bytes).and_then(yaml::parse::<Option<Config>>),
-        Err(Failure::Absent(_)) => return None,
-        Err(failure) => return Some(Reason::Layout(failure.into())),
-    };
-    match config {
-        Ok(config) => config?.provider_id.filter(|id| !id.is_empty()).map(|_| Reason::ConfigFile(path)),
-        Err(why) => Some(Reason::Layout(LayoutError::Malformed { path, why })),
     }
 }
