@@ -5,7 +5,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use super::show::{self, FORMATS, format_flag};
 use super::{Invocation, argument, print, print_all};
 use crate::error::Error;
-use crate::inventory::Inventory;
+use crate::inventory::Connection;
 use crate::output::{self, progress::Counter, style::Style, table};
 
 pub(super) fn command() -> Command {
@@ -37,15 +37,15 @@ pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Resul
     match arguments.subcommand() {
         Some(("get", arguments)) => {
             let wanted = argument(arguments, "instance");
-            let identity = Inventory::connect(invocation.context, Some(wanted)).await?.get(wanted).await?;
+            let identity = Connection::connect(invocation.context, Some(wanted)).await?.get(wanted).await?;
             identity.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             print(&show::render(&identity, arguments))
         }
         Some((_, arguments)) => {
             let pattern = arguments.get_one::<String>("name").map(String::as_str);
-            let inventory = Inventory::connect(invocation.context, None).await?;
+            let connection = Connection::connect(invocation.context, None).await?;
             let counter = Counter::new("instances read");
-            let identities = inventory.list(pattern, arguments.get_flag("all"), move || counter.increment()).await?;
+            let identities = connection.list(pattern, arguments.get_flag("all"), move || counter.increment()).await?;
             match argument(arguments, "output") {
                 "json" => print_all(output::json_list(identities)),
                 "yaml" => print_all(output::yaml_list(identities)),

@@ -1,12 +1,12 @@
 //! All that is particular to a cloud. Each has a folder and a line in [`ALL`]; `common` holds the parts they share.
 
+mod api;
 pub mod cloudstack;
 pub mod common;
 mod configs;
 pub mod detect;
 pub mod openstack;
 pub mod ovirt;
-mod presence;
 pub mod proxmox;
 pub mod qingcloud;
 
@@ -23,9 +23,9 @@ use crate::host::{Host, read_given};
 use crate::model::{Answer, Conventions, Facts, Failure, Scope, SourceName};
 use crate::net::Net;
 use crate::net::Requests;
+pub use api::{Api, Page, Wanted};
 use common::dmi::Dmi;
 pub use configs::CloudConfigs;
-pub use presence::{Power, Presence};
 
 pub static ALL: [&Cloud; 5] =
     [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD, &proxmox::CLOUD];
@@ -51,6 +51,8 @@ pub struct Cloud {
     pub id_shape: &'static str,
     /// The instance that a provider ID names, in any form that this cloud's tools write.
     pub parse_provider_id: fn(&str) -> Option<String>,
+    /// Whether the text has the form of [`Facts::other_provider_id`], which is searched for as a name is.
+    pub is_other_provider_id: fn(&str) -> bool,
     /// The sources that need no credentials. This only reads the config.
     pub configure: fn(&CloudContext) -> Result<Provider, ConfigError>,
     /// `None` without credentials. This sends nothing, and is called only when the API is needed.
@@ -113,14 +115,14 @@ pub struct CloudContext {
     pub net: Arc<Net>,
     pub settings: Arc<Settings>,
     pub config: CloudConfig,
-    /// Whether the API is asked about any instance, rather than to fill gaps about this one.
-    pub is_query: bool,
+    /// Whether the command is of no use without credentials, which are then sought in more places.
+    pub needs_credentials: bool,
 }
 
 impl CloudContext {
-    pub fn new(context: &Context, config: CloudConfig, is_query: bool) -> Self {
+    pub fn new(context: &Context, config: CloudConfig, needs_credentials: bool) -> Self {
         let Context { host, net, settings } = context.clone();
-        Self { host, net, settings, config, is_query }
+        Self { host, net, settings, config, needs_credentials }
     }
 
     /// Reads a file that the cloud config names. It lies under the root if the config does, unless it starts with `~/`.
@@ -172,44 +174,4 @@ pub trait Source: Send + Sync {
     fn silence(&self) -> Failure {
         Failure::silent()
     }
-}
-
-/// Read-only access to a cloud. Each call is one attempt, but for one new login when a token has expired.
-///
-/// The facts hold the id, and all tags and metadata. Deleted instances do not exist.
-#[async_trait]
-pub trait Api: Send + Sync {
-    /// `None` only when the cloud itself says that there is no such instance.
-    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure>;
-
-    /// One page of instances, from the start or from an earlier page's `next`. A `name` only narrows the
-    /// search: near misses may come too, and the caller compares it with each name, host name and id.
-    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure>;
-
-    /// Whether this has the form of [`Facts::other_provider_id`], which is searched for as a name is.
-    fn is_other_provider_id(&self, _text: &str) -> bool {
-        false
-    }
-
-    /// Like `get`, but it tells what `None` means. By this default, a Node is never evicted or deleted.
-    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
-        Ok(Presence::of(self.get(id).await?, false))
-    }
-
-    /// Only for a cloud that cannot prove a deletion: all that decides which instances are seen, such as the
-    /// endpoint, account and project. An instance that vanishes from an unchanged view may then count as deleted.
-    fn view(&self, _id: &str) -> Option<String> {
-        None
-    }
-
-    /// Fails if the provider ID says that its instance is elsewhere, so that `get` would not find it.
-    async fn check_provider_id(&self, _provider_id: &str) -> Result<(), Failure> {
-        Ok(())
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Page {
-    pub instances: Vec<Facts>,
-    pub next: Option<String>,
 }

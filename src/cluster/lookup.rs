@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::cloud::{Power, Presence};
-use crate::inventory::Inventory;
+use crate::cloud::Wanted;
+use crate::inventory::Connection;
 use crate::kube::{Desired, Node};
-use crate::model::{Facts, Failure, InstanceState, parse_uuid, swap_byte_order};
+use crate::model::{Facts, Failure, InstanceState, Known, VmState, parse_uuid, swap_byte_order};
 
 #[derive(Debug, Clone)]
 pub enum Answer {
@@ -19,6 +19,13 @@ pub enum Answer {
     Unknown(Failure),
     /// Nothing ties the Node to this cloud.
     Foreign,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Power {
+    NotOff,
+    Off,
+    OffWithNoTask,
 }
 
 #[derive(Debug)]
@@ -48,9 +55,9 @@ impl Lookup {
     }
 
     /// A restored copy has the UUID of the Node's VM, but another number.
-    fn with_number_checked(mut self, inventory: &Inventory, node: &Node) -> Self {
+    fn with_number_checked(mut self, inventory: &Connection, node: &Node) -> Self {
         let differs = |instance: &Instance| instance.other_provider_id.as_ref() != Some(&node.provider_id);
-        if inventory.is_other_provider_id(&node.provider_id) && self.instance().is_some_and(differs) {
+        if (inventory.cloud().is_other_provider_id)(&node.provider_id) && self.instance().is_some_and(differs) {
             self.other_machine = self.instance().and_then(|instance| instance.other_provider_id.clone());
         }
         self
@@ -73,13 +80,13 @@ struct Ids {
 }
 
 impl Ids {
-    fn of(node: &Node, inventory: &Inventory) -> Self {
+    fn of(node: &Node, inventory: &Connection) -> Self {
         let cloud = inventory.cloud();
         let uuids = parse_uuid(&node.system_uuid).into_iter().flat_map(|uuid| [uuid.clone(), swap_byte_order(&uuid)]);
         let mut by_machine: Vec<String> = uuids.filter_map(|uuid| (cloud.parse_id)(&uuid)).collect();
         by_machine.dedup();
         // A VM's number is reused, so a provider ID that holds only that says no more than which cloud it is.
-        let by_number = by_machine.first().filter(|_| inventory.is_other_provider_id(&node.provider_id));
+        let by_number = by_machine.first().filter(|_| (inventory.cloud().is_other_provider_id)(&node.provider_id));
         let by_provider_id = (cloud.parse_provider_id)(&node.provider_id).or_else(|| by_number.cloned());
         if by_provider_id.as_ref().is_some_and(|id| by_machine.contains(id)) {
             by_machine.clear();
@@ -94,23 +101,30 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn ids<'a>(inventory: &Inventory, nodes: impl Iterator<Item = &'a Node>) -> BTreeSet<String> {
+    pub fn ids<'a>(inventory: &Connection, nodes: impl Iterator<Item = &'a Node>) -> BTreeSet<String> {
         nodes
             .map(|node| Ids::of(node, inventory))
             .flat_map(|ids| ids.by_machine.into_iter().chain(ids.by_provider_id))
             .collect()
     }
 
-    pub async fn fetch(inventory: &Inventory, ids: &BTreeSet<String>, on_read: impl Fn()) -> Result<Self, Failure> {
-        let listed = inventory.listed(ids, on_read).await?.into_iter();
-        let instances = listed.filter_map(|facts| instance(inventory, Power::of(&facts), facts));
+    pub async fn fetch(inventory: &Connection, ids: &BTreeSet<String>, on_read: impl Fn()) -> Result<Self, Failure> {
+        let keep = |facts: &mut Facts| {
+            on_read();
+            facts.instance_id.as_ref().is_some_and(|id| ids.contains(id))
+        };
+        let power = |facts: &Facts| {
+            if facts.state == Known::Value(InstanceState::Stopped) { Power::Off } else { Power::NotOff }
+        };
+        let listed = inventory.query().all(None, keep).await?;
+        let instances = listed.filter_map(|facts| instance(inventory, power(&facts), facts));
         let instances = instances.map(|instance| (instance.desired.instance_id.clone(), instance)).collect();
         Ok(Self { instances })
     }
 
     /// `None` if the Node's instance is not listed, which proves nothing, or is neither running nor stopped: only
     /// a look-up tells whether such a one is off.
-    pub fn find(&self, inventory: &Inventory, node: &Node) -> Option<Lookup> {
+    pub fn find(&self, inventory: &Connection, node: &Node) -> Option<Lookup> {
         let Ids { by_provider_id, by_machine } = Ids::of(node, inventory);
         let machine = by_machine.into_iter().find(|id| self.instances.contains_key(id));
         let (is_named, (id, other_machine)) =
@@ -122,7 +136,7 @@ impl Listing {
 }
 
 /// Asks the cloud about this Node alone. Each question may take up to `limit`.
-pub async fn look_up(inventory: &Inventory, node: &Node, limit: Duration) -> Lookup {
+pub async fn look_up(inventory: &Connection, node: &Node, limit: Duration) -> Lookup {
     let Ids { by_provider_id, by_machine } = Ids::of(node, inventory);
     let machine = async {
         for id in by_machine {
@@ -147,20 +161,26 @@ pub async fn look_up(inventory: &Inventory, node: &Node, limit: Duration) -> Loo
     lookup.with_number_checked(inventory, node)
 }
 
-async fn ask(inventory: &Inventory, id: &str, provider_id: Option<&str>, limit: Duration) -> Answer {
-    match inventory.presence(id, provider_id, limit).await {
-        Ok(Presence::Present(facts, power)) => instance(inventory, power, *facts).map_or_else(
-            || Answer::Unknown(Failure::Fatal(format!("the cloud's answer for {id} has no id"))),
-            Answer::Present,
-        ),
-        Ok(Presence::Deleted) => Answer::Deleted,
-        Ok(Presence::Recoverable) => Answer::Recoverable,
-        Ok(Presence::Unseen) => Answer::Unseen,
-        Err(failure) => Answer::Unknown(failure),
-    }
+async fn ask(inventory: &Connection, id: &str, provider_id: Option<&str>, limit: Duration) -> Answer {
+    let wanted = Wanted { provider_id: provider_id.map(str::to_owned), ..Wanted::id(id) };
+    let found = tokio::time::timeout(limit, inventory.query().get(&wanted)).await;
+    let vm = match found.unwrap_or_else(|_| Err(inventory.silence())) {
+        Ok(Some(vm)) => vm,
+        Ok(None) => return Answer::Unseen,
+        Err(error) => return Answer::Unknown(error.into()),
+    };
+    let power = match vm.state {
+        VmState::Deleted => return Answer::Deleted,
+        VmState::Restorable => return Answer::Recoverable,
+        VmState::Off => Power::OffWithNoTask,
+        VmState::OffWithTask => Power::Off,
+        VmState::Running | VmState::Other => Power::NotOff,
+    };
+    let no_id = || Answer::Unknown(Failure::Fatal(format!("the cloud's answer for {id} has no id")));
+    instance(inventory, power, vm.facts).map_or_else(no_id, Answer::Present)
 }
 
-fn instance(inventory: &Inventory, power: Power, facts: Facts) -> Option<Rc<Instance>> {
+fn instance(inventory: &Connection, power: Power, facts: Facts) -> Option<Rc<Instance>> {
     let ips = [facts.fixed_ips.items(), facts.external_ips.items()].concat();
     let external_ips_are_known = !facts.external_ips.is_unknown();
     let other_provider_id = facts.other_provider_id.value().cloned();

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use crate::config::ConfigError;
 use crate::context::Context;
-use crate::inventory::Inventory;
+use crate::inventory::Connection;
 use crate::kube::credentials::{Access, Credentials};
 use crate::kube::{self, Client};
 
@@ -22,10 +22,10 @@ const PAGE_SIZE: u32 = 100;
 const MAX_PAGE_BYTES: usize = 32 << 20;
 
 /// Both clients. This sends nothing.
-async fn connect(context: &mut Context) -> Result<(Client, Inventory), ConfigError> {
+async fn connect(context: &mut Context) -> Result<(Client, Connection), ConfigError> {
     // We do not write labels through a kubelet, so its limits do not apply.
     Arc::make_mut(&mut context.settings).node.any_tag_label = true;
-    let inventory = Inventory::connect(context.clone(), None).await?;
+    let inventory = Connection::connect(context.clone(), None).await?;
     let sync = &context.settings.sync;
     let kubeconfigs = sync.kubeconfig.clone().map_or_else(kubectls_kubeconfigs, |path| vec![path]);
     let access = Access { kubeconfigs, api_server: sync.api_server.clone(), root: context.host.root.path().to_owned() };

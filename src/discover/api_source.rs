@@ -8,7 +8,7 @@ use crate::cloud::{Api, Attempt, Cloud, CloudContext, Source};
 use crate::config::ConfigError;
 use crate::inventory::Query;
 use crate::model::text::{excerpt, join};
-use crate::model::{Answer, Facts, Failure, SourceName};
+use crate::model::{Answer, Facts, Failure, SourceName, Vm};
 
 pub(super) struct ApiSource {
     cloud: &'static Cloud,
@@ -43,13 +43,13 @@ impl ApiSource {
                     "it knows no instance {id}; check that the credentials are for this instance's project and region"
                 ))
             };
-            return api.get(id).await?.ok_or_else(unknown);
+            return this_machine(api, id).await?.ok_or_else(unknown);
         }
         // Read after each answer, since an address may come while the API is asked.
         let is_ours = |found: &Facts| self.context.host.interfaces().map(|local| local.belong_to(found));
         // An id left on the disk may be the template's, which may well exist.
         let by_stale_id = match &attempt.instance {
-            Some((id, _)) => api.get(id).await?,
+            Some((id, _)) => this_machine(api, id).await?,
             None => None,
         };
         let found = match by_stale_id {
@@ -81,11 +81,19 @@ impl ApiSource {
                     excerpt(name)
                 )));
             } else if let Some(only) = matches.pop() {
-                return Ok(only);
+                // Only as this machine's record does it lose the addresses that the guest merely claims.
+                let id = only.instance_id.unwrap_or_default();
+                if let Some(found) = this_machine(api, &id).await? {
+                    return Ok(found);
+                }
             }
         }
         Err(Failure::Fatal(format!("no instance is named {}, as this host is; set instance-id", excerpt(&host))))
     }
+}
+
+async fn this_machine(api: &dyn Api, id: &str) -> Result<Option<Facts>, Failure> {
+    Ok(api.this_machine(id).await?.filter(Vm::exists).map(|vm| vm.facts))
 }
 
 #[async_trait]
@@ -104,6 +112,6 @@ impl Source for ApiSource {
     }
 
     fn silence(&self) -> Failure {
-        self.context.net.api_silence()
+        self.context.net.api_silence().into()
     }
 }

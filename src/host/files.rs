@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use nix::fcntl::OFlag;
 
-use super::lock;
+use super::{files_read, lock};
 use crate::model::Failure;
 
 /// The limit for a file that holds one value.
@@ -84,7 +84,9 @@ impl Root {
             }
             read_limited(file, limit)
         };
-        read().map_err(|error| failure(path, &error))
+        let content = read().map_err(|error| failure(path, &error));
+        files_read::note(Some(self), path, limit, &content);
+        content
     }
 
     /// The names in a folder, sorted; none if it cannot be read.
@@ -110,7 +112,9 @@ pub fn read_given(path: &Path, limit: u64) -> Result<Vec<u8>, Failure> {
         }
         Ok(bytes)
     };
-    read().map_err(|error| failure(path, &error))
+    let content = read().map_err(|error| failure(path, &error));
+    files_read::note(None, path, limit, &content);
+    content
 }
 
 /// Neither a FIFO nor an empty CD tray makes this wait.

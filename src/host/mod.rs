@@ -6,6 +6,7 @@
 pub mod drive;
 mod file_lock;
 mod files;
+mod files_read;
 mod interfaces;
 pub mod json_size;
 mod netlink;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub use file_lock::FileLock;
 pub use files::{Root, SMALL_FILE, read_given, too_large};
+pub use files_read::FilesRead;
 pub use interfaces::interfaces_in;
 pub use recorder::{Capture, Recordable, Recorder};
 pub use replace::{WriteError, replace_files};

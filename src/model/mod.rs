@@ -18,6 +18,7 @@ mod report;
 mod resolve;
 mod scope;
 pub mod text;
+mod vm;
 mod warning;
 
 pub use addresses::{AddressRules, AddressType, NodeAddress};
@@ -33,4 +34,5 @@ pub use provider_id::ProviderIdFormat;
 pub use report::{Answer, Failure, Report, SourceName, Trust};
 pub use resolve::{Conflict, Resolved, resolve};
 pub use scope::Scope;
+pub use vm::{Locator, Vm, VmState};
 pub use warning::Warning;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use hyper::header::{DATE, HeaderMap, RETRY_AFTER};
 use tokio::time::Instant;
 
+use super::ApiError;
 use crate::host::lock;
 use crate::model::Failure;
 
@@ -19,21 +20,24 @@ pub(super) struct Cooldowns(Mutex<BTreeMap<String, (Instant, String)>>);
 
 impl Cooldowns {
     /// Fails, as the server did, while it is to be left alone.
-    pub fn check(&self, server: &str) -> Result<(), Failure> {
+    pub fn check(&self, server: &str) -> Result<(), ApiError> {
         let mut servers = lock(&self.0);
         servers.retain(|_, (until, _)| *until > Instant::now());
         servers.get(server).map_or(Ok(()), |(until, why)| {
-            Err(Failure::Retry { why: why.clone(), after: Some(*until - Instant::now()) })
+            Err(ApiError::RateLimited { message: why.clone(), retry_after: Some(*until - Instant::now()) })
         })
     }
 
     /// The failure for a server that is busy or broken, which starts a pause if it asked for one.
     pub fn busy(&self, server: &str, why: String, after: Option<Duration>) -> Failure {
-        let after = after.map(|after| after.min(LONGEST));
-        if let Some(after) = after {
-            lock(&self.0).insert(server.to_owned(), (Instant::now() + after, why.clone()));
-        }
-        Failure::Retry { why, after }
+        Failure::Retry { after: self.start(server, &why, after), why }
+    }
+
+    /// Starts the pause that a server asked for, and gives its length.
+    pub fn start(&self, server: &str, why: &str, asked: Option<Duration>) -> Option<Duration> {
+        let pause = asked?.min(LONGEST);
+        lock(&self.0).insert(server.to_owned(), (Instant::now() + pause, why.to_owned()));
+        Some(pause)
     }
 }
 

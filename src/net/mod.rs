@@ -1,10 +1,12 @@
 //! Everything that sends a packet to a cloud: HTTP, DHCP and DNS.
 
 mod api_client;
+mod api_error;
 pub mod backoff;
 mod cooldown;
 pub mod dhcp;
 mod dns;
+mod login;
 pub mod logout;
 mod metadata_client;
 pub mod proxy;
@@ -15,8 +17,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use api_client::{ApiClient, Reply, Request, Tls, root_cause};
+pub use api_error::ApiError;
 pub use cooldown::retry_after;
 pub use dns::use_built_in_resolvers;
+pub use login::{FirstRequest, SharedLogin};
 pub use metadata_client::{Requests, Service};
 
 use crate::host::{Host, lock};
@@ -30,7 +34,7 @@ pub struct Net {
     refusals: refusals::Refusals,
     api_requests: AtomicU64,
     /// What to say if the latest request to an API is given up.
-    api_silence: Mutex<Option<Failure>>,
+    api_silence: Mutex<Option<String>>,
 }
 
 impl Net {
@@ -48,6 +52,11 @@ impl Net {
     /// For when the settings are read again: that is no reason to try a refused password again.
     pub fn keep_refusals_of(&self, earlier: &Self) {
         self.refusals.copy_from(&earlier.refusals);
+    }
+
+    /// For when the credentials' files have changed.
+    pub fn forget_refusals(&self) {
+        self.refusals.clear();
     }
 
     /// Everything that sends a packet asks this first.
@@ -69,8 +78,8 @@ impl Net {
         self.api_requests.load(Ordering::Relaxed)
     }
 
-    /// The failure for an API call that was still waiting when its time ran out.
-    pub fn api_silence(&self) -> Failure {
-        lock(&self.api_silence).clone().unwrap_or_else(Failure::silent)
+    /// The error for an API call that was still waiting when its time ran out.
+    pub fn api_silence(&self) -> ApiError {
+        ApiError::timeout(lock(&self.api_silence).clone().unwrap_or_else(|| Failure::silent().to_string()))
     }
 }

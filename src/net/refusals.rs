@@ -8,8 +8,8 @@ use std::time::Duration;
 use aws_lc_rs::digest::{SHA256, digest};
 use tokio::time::Instant;
 
+use super::ApiError;
 use crate::host::lock;
-use crate::model::Failure;
 
 /// Tells one set of credentials from another, without holding them.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ impl std::fmt::Debug for Fingerprint {
 pub(super) struct Refusals {
     period: Duration,
     /// When each was refused, and how.
-    refused: Mutex<BTreeMap<Fingerprint, (Instant, Failure)>>,
+    refused: Mutex<BTreeMap<Fingerprint, (Instant, ApiError)>>,
 }
 
 impl Refusals {
@@ -41,14 +41,18 @@ impl Refusals {
     }
 
     /// Fails, as the server did, until the period is over.
-    pub fn check(&self, credentials: &Fingerprint) -> Result<(), Failure> {
+    pub fn check(&self, credentials: &Fingerprint) -> Result<(), ApiError> {
         let mut refused = lock(&self.refused);
         refused.retain(|_, (at, _)| at.elapsed() < self.period);
-        refused.get(credentials).map_or(Ok(()), |(_, failure)| Err(failure.clone()))
+        refused.get(credentials).map_or(Ok(()), |(_, error)| Err(error.clone()))
     }
 
-    pub fn record(&self, credentials: &Fingerprint, failure: &Failure) {
-        lock(&self.refused).insert(credentials.clone(), (Instant::now(), failure.clone()));
+    pub fn record(&self, credentials: &Fingerprint, error: &ApiError) {
+        lock(&self.refused).insert(credentials.clone(), (Instant::now(), error.clone()));
+    }
+
+    pub fn clear(&self) {
+        lock(&self.refused).clear();
     }
 
     pub fn copy_from(&self, earlier: &Self) {

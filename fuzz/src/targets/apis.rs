@@ -1,7 +1,7 @@
 //! What each cloud's API answers.
 
-use nodemeta::cloud::Presence;
-use nodemeta::inventory::Inventory;
+use nodemeta::cloud::Wanted;
+use nodemeta::inventory::Connection;
 use serde_json::{Value, json};
 use testkit::{CloudStack, MockCloud, OpenStackApi, Ovirt, Proxmox, QingCloud, Root, SERVER1, sample_bytes};
 
@@ -19,13 +19,13 @@ const CLOUDS: [(&str, &str); 6] = [
     ("proxmox", Proxmox::ID),
     ("openstack", SERVER1),
 ];
-const CALLS: [Call; 3] = [Call::Get, Call::List, Call::Presence];
+const CALLS: [Call; 3] = [Call::Get, Call::List, Call::AnyState];
 
 #[derive(Clone, Copy)]
 enum Call {
     Get,
     List,
-    Presence,
+    AnyState,
 }
 
 /// The first byte picks a cloud and a call.
@@ -142,13 +142,13 @@ fn play(input: &[u8], timeout: &str) -> bool {
 
 async fn ask(root: &Root, (cloud, id): (&str, &str), call: Call, timeout: &str) -> bool {
     let settings = [&format!("provider={cloud}"), timeout, "label-from-tag=role,pool", "host-label=true"];
-    let inventory = Inventory::connect(node::context(root.path(), &settings).unwrap(), None).await.unwrap();
+    let connection = Connection::connect(node::context(root.path(), &settings).unwrap(), None).await.unwrap();
     let found = match call {
-        Call::Get => Vec::from_iter(inventory.get(id).await),
-        Call::List => inventory.list(None, true, || ()).await.into_iter().flatten().collect(),
-        Call::Presence => {
-            let facts = inventory.presence(id, None, inventory.settings().timeout).await.map(Presence::into_facts);
-            Vec::from_iter(facts.ok().flatten().map(|facts| inventory.identity(facts)))
+        Call::Get => Vec::from_iter(connection.get(id).await),
+        Call::List => connection.list(None, true, || ()).await.into_iter().flatten().collect(),
+        Call::AnyState => {
+            let vm = connection.query().get(&Wanted::id(id)).await.ok().flatten();
+            Vec::from_iter(vm.map(|vm| connection.identity(vm.facts)))
         }
     };
     for identity in &found {

@@ -30,6 +30,7 @@ pub static CLOUD: Cloud = Cloud {
     parse_id: parse_uuid,
     id_shape: "a UUID",
     parse_provider_id: |text| parse_uuid(last_part(text, &["cloudstack", "external-cloudstack"])?),
+    is_other_provider_id: |_| false,
     configure,
     api: api::connect,
     credentials: "api-url, api-key and secret-key in the cloud config",
@@ -42,7 +43,7 @@ fn is_product(product: &str) -> bool {
 
 /// An offering has a display text, which the router gives, and a name. A label must never switch between them.
 fn type_is_offering_name(context: &CloudContext) -> bool {
-    context.is_query || context.settings.api == ApiMode::Always
+    context.settings.api == ApiMode::Always
 }
 
 fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {

@@ -12,9 +12,8 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use crate::config::{CloudConfig, ConfigError};
-use crate::model::Failure;
 use crate::model::text::join;
-use crate::net::Reply;
+use crate::net::{ApiError, Reply};
 
 pub const USUAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -48,8 +47,11 @@ pub fn is_insecure(config: &CloudConfig, name: &str) -> Result<bool, ConfigError
 }
 
 /// For a well-formed reply that is not the answer to what was asked.
-pub fn foreign_reply(reply: &Reply, service: &str, url_setting: &str) -> Failure {
-    Failure::Fatal(format!("{} did not answer as {service} does; check {url_setting}, and any proxy", reply.place()))
+pub fn foreign_reply(reply: &Reply, service: &str, url_setting: &str) -> ApiError {
+    ApiError::BadReply(format!(
+        "{} did not answer as {service} does; check {url_setting}, and any proxy",
+        reply.place()
+    ))
 }
 
 /// The key and value of a tag that is only a word: `key=value`, or `key` for `true`.

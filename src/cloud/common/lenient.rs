@@ -57,6 +57,11 @@ impl<T> Deref for List<T> {
     }
 }
 
+/// A list that keeps its length, for paging: an item of another type reads as an empty one.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(bound = "T: Deserialize<'de> + Default")]
+pub struct Records<T>(#[serde(with = "As::<Vec<DefaultOnError>>")] pub Vec<T>);
+
 /// An object without the values that are of another type.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(bound = "T: Deserialize<'de>")]

@@ -6,6 +6,7 @@ pub mod dmi;
 pub mod document;
 pub mod drive_source;
 pub mod lenient;
+pub mod pages;
 pub mod service_reader;
 
 use std::sync::Arc;

@@ -39,6 +39,7 @@ pub static CLOUD: Cloud = Cloud {
     id_shape: "a UUID",
     // OpenStack's controller also takes `/ID` alone.
     parse_provider_id: |text| parse_uuid(last_part(text, &["openstack"]).or(text.strip_prefix('/'))?),
+    is_other_provider_id: |_| false,
     configure,
     api: api::connect,
     credentials: "[Global] in the cloud config, OS_* variables or clouds.yaml",

@@ -32,6 +32,7 @@ pub static CLOUD: Cloud = Cloud {
     parse_id: parse_uuid,
     id_shape: "a UUID",
     parse_provider_id: |text| parse_uuid(last_part(text, &["ovirt", "ovirt-cloud-provider"])?),
+    is_other_provider_id: |_| false,
     configure,
     api: api::connect,
     credentials: "[connection] in the cloud config",

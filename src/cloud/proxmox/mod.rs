@@ -28,10 +28,16 @@ pub static CLOUD: Cloud = Cloud {
     id_shape: "a UUID",
     // `proxmox://REGION/VMID` holds no UUID. The API gives it as each VM's other provider ID.
     parse_provider_id: |text| parse_uuid(last_part(text, &["proxmox"])?),
+    is_other_provider_id,
     configure,
     api: api::connect,
     credentials: "clusters: in the cloud config or /etc/proxmox/config.yaml",
 };
+
+fn is_other_provider_id(text: &str) -> bool {
+    let place = text.strip_prefix("proxmox://").and_then(|rest| rest.split_once('/'));
+    place.is_some_and(|(_, vmid)| vmid.parse::<u32>().is_ok())
+}
 
 fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
     Ok(Provider {

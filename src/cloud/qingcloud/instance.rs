@@ -1,11 +1,9 @@
 //! QingCloud's description of an instance, as facts.
 
-use serde::Deserialize;
-
-use crate::cloud::Presence;
 use crate::cloud::common::api::plain_tag;
 use crate::cloud::common::lenient::{Addresses, List, Text, lenient_structs};
-use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
+use crate::model::text::excerpt;
+use crate::model::{Facts, Known, Mac, Nic, Resources, Vm, VmState};
 
 lenient_structs! {
     /// As the API and `metadata.json` give it.
@@ -14,7 +12,7 @@ lenient_structs! {
         pub instance_name: Text,
         pub instance_type: Text,
         pub zone_id: Text,
-        status: Option<Status>,
+        status: Text,
         transition_status: Option<String>,
         vcpus_current: Option<u64>,
         memory_current: Option<u64>,
@@ -36,40 +34,33 @@ lenient_structs! {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Running,
-    Stopped,
-    Terminated,
-    Ceased,
-    #[serde(other)]
-    Other,
-}
-
 impl Instance {
     /// A deleted instance is still listed.
-    pub fn presence(&self, id: String) -> Presence {
-        match self.status {
-            Some(Status::Terminated) => Presence::Recoverable,
-            Some(Status::Ceased) => Presence::Deleted,
-            _ => Presence::of(Some(self.facts(id)), self.transition_status.as_deref() == Some("")),
-        }
+    pub fn vm(&self, id: String) -> Vm {
+        let status = self.status.get().map_or_else(|| "unknown".into(), excerpt);
+        let is_at_rest = self.transition_status.as_deref() == Some("");
+        let is_changing = self.transition_status.as_deref().is_some_and(|transition| !transition.is_empty());
+        let state = match status.as_str() {
+            "running" => VmState::Running,
+            "stopped" if is_at_rest => VmState::Off,
+            "stopped" => VmState::OffWithTask,
+            // It may be on its way back.
+            "terminated" if is_changing => VmState::Other,
+            "terminated" => VmState::Restorable,
+            "ceased" => VmState::Deleted,
+            _ => VmState::Other,
+        };
+        let start_command = (status == "stopped").then(|| format!("qingcloud iaas start-instances --instances {id}"));
+        Vm { start_command, ..Vm::new(self.facts(id), state, status) }
     }
 
     pub fn facts(&self, id: String) -> Facts {
         let resources =
             Resources { vcpus: self.vcpus_current, memory_mib: self.memory_current, ..Resources::default() };
-        let state = self.status.map(|status| match status {
-            Status::Running => InstanceState::Running,
-            Status::Stopped => InstanceState::Stopped,
-            Status::Terminated | Status::Ceased | Status::Other => InstanceState::Other,
-        });
         let mut facts = Facts {
             name: Known::or_nothing(self.instance_name.owned()),
             zone: self.zone_id.known(),
             instance_type: Known::or_nothing(self.instance_type.owned()),
-            state: Known::or_unknown(state),
             resources: Known::or_unknown(resources.if_any()),
             external_ips: Known::Value(self.eip.eip_addr.get()),
             tags: Known::Value(self.tags.iter().filter_map(|tag| tag.tag_name.get()).map(plain_tag).collect()),

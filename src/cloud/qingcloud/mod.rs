@@ -27,6 +27,7 @@ pub static CLOUD: Cloud = Cloud {
     parse_id,
     id_shape: "i- and eight letters or digits",
     parse_provider_id: |text| parse_id(last_part(text, &["qingcloud"])?),
+    is_other_provider_id: |_| false,
     configure,
     api: api::connect,
     credentials: "qyConfigPath in the cloud config, /etc/qingcloud/config.yaml or ~/.qingcloud/config.yaml",

@@ -12,7 +12,7 @@ use super::tracked::Tracker;
 use super::{Controller, Part};
 use crate::cluster::compare::state;
 use crate::cluster::lookup::{Answer, Listing};
-use crate::inventory::Inventory;
+use crate::inventory::Connection;
 use crate::kube::node::Ready;
 use crate::kube::plan::UNINITIALIZED;
 use crate::net::backoff::backoff;
@@ -102,7 +102,7 @@ impl Controller {
                 _ => sleep(refresh).await,
             }
             if failure.is_some() {
-                match Inventory::connect(self.context.clone(), None).await {
+                match Connection::connect(self.context.clone(), None).await {
                     Ok(inventory) => *self.inventory.borrow_mut() = Rc::new(inventory),
                     Err(error) => tracing::warn!("the cloud's credentials stay as they were: {error}"),
                 }

@@ -24,7 +24,7 @@ use super::connect;
 use crate::agent::http;
 use crate::context::Context;
 use crate::error::Error;
-use crate::inventory::Inventory;
+use crate::inventory::Connection;
 use crate::kube::Client;
 use crate::kube::events::Events;
 use lease::Election;
@@ -42,7 +42,7 @@ struct Controller {
     election: Election,
     nodes: Nodes,
     /// Made anew after a failed listing, which takes up new credentials.
-    inventory: RefCell<Rc<Inventory>>,
+    inventory: RefCell<Rc<Connection>>,
     /// Empty unless we lead.
     tracker: RefCell<Tracker>,
     problems: RefCell<BTreeMap<Part, String>>,
@@ -107,7 +107,7 @@ pub async fn run(mut context: Context) -> Result<(), Error> {
 }
 
 impl Controller {
-    fn inventory(&self) -> Rc<Inventory> {
+    fn inventory(&self) -> Rc<Connection> {
         self.inventory.borrow().clone()
     }
 

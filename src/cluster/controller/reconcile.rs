@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::tracked::Tracked;
-use crate::cloud::Power;
 use crate::cluster::compare::compare;
 use crate::cluster::lifecycle::{Action, Withheld, is_fully_tainted, needs_untaint};
+use crate::cluster::lookup::Power;
 use crate::cluster::lookup::{Answer, Lookup, look_up};
 use crate::kube::node::Ready;
 use crate::kube::plan::UNINITIALIZED;

@@ -103,7 +103,10 @@ impl Controller {
 
     /// The value of [`SEEN_BY`] for an instance that we see now. `None` where only proof counts.
     pub(super) fn view_record(&self, id: &str) -> Option<String> {
-        let hash = digest(&SHA256, format!("{} {id}", self.inventory().view(id)?).as_bytes());
+        let hash = digest(
+            &SHA256,
+            format!("{} {id}", self.inventory().api().credential_scope(&Default::default())?).as_bytes(),
+        );
         Some(join(hash.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")), ""))
     }
 }

@@ -11,7 +11,7 @@ use strum::{IntoStaticStr, VariantArray};
 use tokio::time::Instant;
 
 use super::lookup::{Answer, Lookup};
-use crate::cloud::Power;
+use crate::cluster::lookup::Power;
 use crate::config::{ClusterSettings, Lifecycle};
 use crate::kube::Node;
 use crate::kube::node::Ready;

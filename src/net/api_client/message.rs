@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{cooldown, place};
 use crate::host::json_size;
-use crate::model::Failure;
+use crate::net::ApiError;
 
 /// Beyond this, the clock is named as a likely cause of a refusal.
 const TOLERATED_SKEW: Duration = Duration::from_secs(120);
@@ -66,13 +66,13 @@ impl Reply {
     }
 
     /// The failure gives only a position, since serde's own words can quote a value.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let is_markup = self.body.trim_ascii_start().starts_with(b"<");
         if let Some(excess) = json_size::excess(&self.body, json_size::REPLY_BUDGET).filter(|_| !is_markup) {
             let (place, limit) = (self.place(), json_size::REPLY_BUDGET >> 20);
             let why =
                 format!("the reply of {place} is too large: it holds {excess}; the limit is {limit} MiB once parsed");
-            return Err(Failure::Fatal(why));
+            return Err(ApiError::TooLarge(why));
         }
         serde_json::from_slice(&self.body).map_err(|error| {
             let what = if is_markup {
@@ -80,11 +80,12 @@ impl Reply {
             } else {
                 format!("unexpected content at line {}, column {}", error.line(), error.column())
             };
-            Failure::retry(format!(
+            let message = format!(
                 "{} answered {} with {what} in place of the API's JSON; check the URL and any proxy",
                 self.place(),
                 self.status
-            ))
+            );
+            ApiError::BrokenReply { message, source: None }
         })
     }
 

@@ -16,9 +16,8 @@ use reqwest::{Client, Proxy, StatusCode, redirect};
 use url::{Position, Url};
 
 use super::refusals::Fingerprint;
-use super::{Net, cooldown, proxy};
+use super::{ApiError, Net, cooldown, proxy};
 use crate::host::{lock, too_large};
-use crate::model::Failure;
 pub use message::{Reply, Request};
 use secrets::Secrets;
 pub use tls::Tls;
@@ -76,16 +75,16 @@ impl ApiClient {
     }
 
     /// Sends the request once.
-    pub async fn send(&self, request: Request) -> Result<Reply, Failure> {
+    pub async fn send(&self, request: Request) -> Result<Reply, ApiError> {
         let Request { method, url, headers, body, url_setting } = request;
         let url_setting = url_setting.unwrap_or_else(|| self.url_setting.clone());
-        self.net.may_send()?;
+        self.net.may_send().map_err(|why| ApiError::Offline(why.to_string()))?;
         self.net.refusals.check(&self.credentials)?;
         self.net.cooldowns.check(&server(&url))?;
         let mut builder = self.client(&url)?.request(method.clone(), url.clone()).timeout(self.request_timeout);
         for (name, value) in headers {
             let mut value = HeaderValue::try_from(value).map_err(|_| {
-                Failure::Fatal(format!("the {name} header cannot carry a control character; check the credentials"))
+                ApiError::Config(format!("the {name} header cannot carry a control character; check the credentials"))
             })?;
             value.set_sensitive(true);
             builder = builder.header(name, value);
@@ -101,7 +100,7 @@ impl ApiClient {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if (body.len() + chunk.len()) as u64 > REPLY_LIMIT {
-                return Err(Failure::Fatal(format!("the reply of {}: {}", place(&url), too_large(REPLY_LIMIT))));
+                return Err(ApiError::TooLarge(format!("the reply of {}: {}", place(&url), too_large(REPLY_LIMIT))));
             }
             body.extend_from_slice(&chunk);
         }
@@ -113,7 +112,7 @@ impl ApiClient {
 
     /// The failure for a reply that is no answer: transient for 408, 429 and 5xx, else fatal with `advice`.
     /// `words` are the server's own, if it gave any.
-    pub fn refusal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
+    pub fn refusal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> ApiError {
         if reply.status.is_server_error()
             || matches!(reply.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
         {
@@ -124,26 +123,39 @@ impl ApiClient {
     }
 
     /// A transient failure. Nothing is sent to that server until its `Retry-After`, else `wait`, has passed.
-    pub fn busy(&self, reply: &Reply, words: Option<&str>, wait: Option<Duration>) -> Failure {
+    pub fn busy(&self, reply: &Reply, words: Option<&str>, wait: Option<Duration>) -> ApiError {
         let asked = cooldown::retry_after(&reply.headers);
         let pause = asked.map(|pause| format!(", and asked for a pause of {}s", pause.as_secs())).unwrap_or_default();
-        self.net.cooldowns.busy(&server(&reply.url), self.answered(reply, words) + &pause, asked.or(wait))
+        let message = self.answered(reply, words) + &pause;
+        let retry_after = self.net.cooldowns.start(&server(&reply.url), &message, asked.or(wait));
+        match reply.status.as_u16() {
+            413 | 429 => ApiError::RateLimited { message, retry_after },
+            _ if wait.is_some() => ApiError::RateLimited { message, retry_after },
+            status => ApiError::Server { message, status, retry_after },
+        }
     }
 
-    pub fn fatal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
+    /// A failure of this request alone, which another try would not mend.
+    pub fn fatal(&self, reply: &Reply, words: Option<&str>, advice: &str) -> ApiError {
+        let message = self.explain(reply, words, advice);
+        if reply.status == StatusCode::FORBIDDEN { ApiError::Forbidden(message) } else { ApiError::Rejected(message) }
+    }
+
+    /// The failure for credentials that the server rejects. Nothing is sent with them for one refresh period.
+    pub fn credentials_refused(&self, reply: &Reply, words: Option<&str>, advice: &str) -> ApiError {
+        let error = ApiError::Unauthorized(self.explain(reply, words, advice));
+        self.net.refusals.record(&self.credentials, &error);
+        error
+    }
+
+    /// The message for a refusal.
+    pub fn explain(&self, reply: &Reply, words: Option<&str>, advice: &str) -> String {
         let advice = if reply.status.is_redirection() {
             &format!("redirects are not followed, so check {}", reply.url_setting)
         } else {
             advice
         };
-        Failure::Fatal(format!("{}; {advice}{}", self.answered(reply, words), reply.clock_advice().unwrap_or_default()))
-    }
-
-    /// The failure for credentials that the server rejects. Nothing is sent with them for one refresh period.
-    pub fn credentials_refused(&self, reply: &Reply, words: Option<&str>, advice: &str) -> Failure {
-        let failure = self.fatal(reply, words, advice);
-        self.net.refusals.record(&self.credentials, &failure);
-        failure
+        format!("{}; {advice}{}", self.answered(reply, words), reply.clock_advice().unwrap_or_default())
     }
 
     fn answered(&self, reply: &Reply, words: Option<&str>) -> String {
@@ -151,7 +163,7 @@ impl ApiClient {
         format!("{} answered {}{words}", reply.place(), reply.status.as_u16())
     }
 
-    fn client(&self, url: &Url) -> Result<Client, Failure> {
+    fn client(&self, url: &Url) -> Result<Client, ApiError> {
         // Plain HTTP must work on a machine that has no CA bundle.
         let proxy_uses_tls = proxy::for_cloud_api(url).is_some_and(|(_, proxy)| proxy.starts_with("https:"));
         let uses_tls = url.scheme() == "https" || proxy_uses_tls;
@@ -171,32 +183,42 @@ impl ApiClient {
             builder.tls_certs_only([])
         };
         let client =
-            builder.build().map_err(|error| Failure::Fatal(format!("cannot set up HTTP: {}", root_cause(&error))))?;
+            builder.build().map_err(|error| ApiError::Config(format!("cannot set up HTTP: {}", root_cause(&error))))?;
         Ok(kept.get_or_init(|| client).clone())
     }
 
-    fn transport_failure(&self, url: &Url, url_setting: &str, error: reqwest::Error) -> Failure {
+    fn transport_failure(&self, url: &Url, url_setting: &str, error: reqwest::Error) -> ApiError {
         let (server, error) = (server(url), error.without_url());
         let cause = self.quote(&root_cause(&error));
         if let Some(error) = TlsError::of_handshake(&error) {
             self.tls_failure(error, url, url_setting)
-        } else if error.is_timeout() {
-            self.silence(url, url_setting)
         } else if error.is_connect() {
-            Failure::retry(format!("cannot connect to {server}: {cause}; {}", self.path_advice(url, url_setting)))
+            let message = if error.is_timeout() {
+                self.silence(url, url_setting)
+            } else {
+                format!("cannot connect to {server}: {cause}; {}", self.path_advice(url, url_setting))
+            };
+            ApiError::Connect { message, source: Some(Arc::new(error)) }
+        } else if error.is_timeout() {
+            ApiError::Timeout(self.silence(url, url_setting))
         } else {
-            Failure::retry(format!("the reply of {server} broke off: {cause}"))
+            let message = format!("the reply of {server} broke off: {cause}");
+            ApiError::BrokenReply { message, source: Some(Arc::new(error)) }
         }
     }
 
-    fn tls_failure(&self, error: TlsError, url: &Url, url_setting: &str) -> Failure {
+    fn tls_failure(&self, error: TlsError, url: &Url, url_setting: &str) -> ApiError {
         let advice = error.advice(&self.tls.ca_advice, &self.identity_advice, url_setting);
-        let why = format!("TLS to {} failed: {}; {advice}", server(url), self.quote(&error.to_string()));
-        if error.is_transient() { Failure::retry(why) } else { Failure::Fatal(why) }
+        let message = format!("TLS to {} failed: {}; {advice}", server(url), self.quote(&error.to_string()));
+        if error.is_transient() {
+            ApiError::Connect { message, source: Some(Arc::new(error)) }
+        } else {
+            ApiError::Tls { message, source: Arc::new(error) }
+        }
     }
 
-    fn silence(&self, url: &Url, url_setting: &str) -> Failure {
-        Failure::retry(format!("{} gave no answer in time; {}", server(url), self.path_advice(url, url_setting)))
+    fn silence(&self, url: &Url, url_setting: &str) -> String {
+        format!("{} gave no answer in time; {}", server(url), self.path_advice(url, url_setting))
     }
 
     /// A proxy is named by its variable, since its URL may hold a password.

@@ -17,10 +17,9 @@ use crate::cloud::cloudstack::API_URL;
 use crate::cloud::common::api::{
     SYSTEM_CA_ADVICE, ServerClock, USUAL_REQUEST_TIMEOUT, foreign_reply, is_insecure, key_in, web_url,
 };
-use crate::cloud::common::lenient::{List, Text, lenient_structs};
+use crate::cloud::common::lenient::{List, Records, Text, lenient_structs};
 use crate::config::{CloudConfig, ConfigError};
-use crate::model::Failure;
-use crate::net::{ApiClient, Reply, Request, Tls};
+use crate::net::{ApiClient, ApiError, FirstRequest, Reply, Request, Tls};
 
 const API_KEY: &str = "global.api-key";
 const SECRET_KEY: &str = "global.secret-key";
@@ -34,13 +33,14 @@ pub struct Client {
     api_key: String,
     secret_key: SecretString,
     clock: ServerClock,
+    first_request: FirstRequest,
     config: CloudConfig,
 }
 
 /// The server's own answer to a command, be it a result or an error.
 pub struct Response {
     content: Content,
-    reply: Reply,
+    pub reply: Reply,
 }
 
 /// A listing leaves its list out when it is empty.
@@ -51,7 +51,7 @@ pub struct Content {
     errortext: Text,
     #[serde(default, with = "As::<DefaultOnError>")]
     pub count: u64,
-    pub virtualmachine: Option<Vec<Machine>>,
+    pub virtualmachine: Option<Records<Machine>>,
     pub project: Option<List<Named>>,
     pub serviceoffering: Option<List<Named>>,
 }
@@ -95,6 +95,7 @@ impl Client {
             api_key,
             secret_key: secret_key.into(),
             clock: ServerClock::default(),
+            first_request: FirstRequest::default(),
             config: config.clone(),
         }))
     }
@@ -104,7 +105,7 @@ impl Client {
         format!("{} {}", self.url, self.api_key)
     }
 
-    async fn send(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Reply, Failure> {
+    async fn send(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Reply, ApiError> {
         let expires = (self.clock.now() + SIGNATURE_LIFE).strftime("%Y-%m-%dT%H:%M:%S+0000").to_string();
         let always = [
             ("command", command),
@@ -118,7 +119,21 @@ impl Client {
         self.http.send(Request::get(url)).await
     }
 
-    pub async fn call(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Response, Failure> {
+    /// The server's answer, unless it refuses the key.
+    pub async fn call(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Response, ApiError> {
+        let call = async {
+            let response = self.response(command, parameters).await?;
+            if response.reply.status == 401 && response.error_text().contains("signature") {
+                let also = "this machine's clock, and the addresses that the account allows";
+                let advice = format!("check api-key and secret-key in {}, {also}", self.config.path);
+                return Err(self.http.credentials_refused(&response.reply, Some(response.error_text()), &advice));
+            }
+            Ok(response)
+        };
+        self.first_request.alone(call).await
+    }
+
+    async fn response(&self, command: &str, parameters: &[(&str, &str)]) -> Result<Response, ApiError> {
         let mut reply = self.send(command, parameters).await?;
         if reply.status == 401 && self.clock.correct(&reply) {
             reply = self.send(command, parameters).await?;
@@ -136,31 +151,22 @@ impl Client {
     }
 
     /// The content, unless it is an error.
-    pub fn result<'a>(&self, response: &'a Response) -> Result<&'a Content, Failure> {
+    pub fn result<'a>(&self, response: &'a Response) -> Result<&'a Content, ApiError> {
         let Response { content, reply } = response;
         if reply.status.is_success() && content.errorcode.is_none() { Ok(content) } else { Err(self.refusal(response)) }
     }
 
-    pub fn foreign(&self, response: &Response) -> Failure {
+    pub fn foreign(&self, response: &Response) -> ApiError {
         foreign_reply(&response.reply, "CloudStack", &key_in(&self.config, API_URL))
     }
 
-    fn refusal(&self, response: &Response) -> Failure {
+    fn refusal(&self, response: &Response) -> ApiError {
         let (reply, words, path) = (&response.reply, response.content.errortext.get(), &self.config.path);
         let rights = "check that the key's role allows this command, and that its account is in the project";
         let advice = match reply.status.as_u16() {
             429 => return self.http.busy(reply, words, asked_pause(response.error_text())),
-            // An account's error, though its status is among those of a failing server.
-            531 => return self.http.fatal(reply, words, rights),
-            401 if response.error_text().contains("signature") => {
-                let also = "this machine's clock, and the addresses that the account allows";
-                return self.http.credentials_refused(
-                    reply,
-                    words,
-                    &format!("check api-key and secret-key in {path}, {also}"),
-                );
-            }
-            401 | 432 => rights,
+            // 531 is an account's error, though its status is among those of a failing server.
+            401 | 432 | 531 => return ApiError::Forbidden(self.http.explain(reply, words, rights)),
             _ if response.refuses("projectid") => &format!("check project-id in {path}"),
             _ => &format!("check {}", key_in(&self.config, API_URL)),
         };

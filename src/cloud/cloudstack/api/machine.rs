@@ -1,9 +1,8 @@
-//! CloudStack's description of a VM, as facts.
-
-use serde::Deserialize;
+//! CloudStack's description of a VM, as our record of it.
 
 use crate::cloud::common::lenient::{Addresses, List, Text, lenient_structs};
-use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
+use crate::model::text::excerpt;
+use crate::model::{Facts, Known, Mac, Nic, Resources, Vm, VmState};
 
 lenient_structs! {
     pub struct Machine {
@@ -11,7 +10,7 @@ lenient_structs! {
         pub serviceofferingid: Text,
         pub serviceofferingname: Text,
         name: Text,
-        state: Option<State>,
+        state: Text,
         zonename: Text,
         projectid: Text,
         /// The hypervisor, by the name that the router gives too.
@@ -36,37 +35,25 @@ lenient_structs! {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
-enum State {
-    #[serde(alias = "Migrating")]
-    Running,
-    #[serde(alias = "Shutdown", alias = "Shutdowned")]
-    Stopped,
-    Destroyed,
-    #[serde(alias = "Expunged")]
-    Expunging,
-    #[serde(other)]
-    Other,
-}
-
 impl Machine {
-    /// Only an administrator's key sees these.
-    pub fn is_deleted(&self) -> bool {
-        matches!(self.state, Some(State::Destroyed | State::Expunging))
+    pub fn vm(&self, id: String, instance_type: Option<String>) -> Vm {
+        let status = self.state.get().map_or_else(|| "Unknown".into(), excerpt);
+        let start = format!("cmk start virtualmachine id={id}");
+        let (state, start_command) = match status.as_str() {
+            "Running" | "Migrating" => (VmState::Running, None),
+            // A VM that is being started has a state of its own.
+            "Stopped" | "Shutdown" | "Shutdowned" => (VmState::Off, Some(start)),
+            // Only an administrator's key sees these.
+            "Destroyed" => (VmState::Restorable, Some(format!("cmk recover virtualmachine id={id} && {start}"))),
+            "Expunging" | "Expunged" => (VmState::Deleted, None),
+            _ => (VmState::Other, None),
+        };
+        Vm { start_command, ..Vm::new(self.facts(id, instance_type), state, status) }
     }
 
-    pub fn can_be_restored(&self) -> bool {
-        matches!(self.state, Some(State::Destroyed))
-    }
-
-    pub fn facts(&self, id: String, instance_type: Option<String>) -> Facts {
+    fn facts(&self, id: String, instance_type: Option<String>) -> Facts {
         let resources = Resources { vcpus: self.cpunumber, memory_mib: self.memory, ..Resources::default() };
         let tag = |tag: &Tag| Some((tag.key.owned()?, tag.value.get().unwrap_or("true").to_owned()));
-        let state = self.state.map(|state| match state {
-            State::Running => InstanceState::Running,
-            State::Stopped => InstanceState::Stopped,
-            State::Destroyed | State::Expunging | State::Other => InstanceState::Other,
-        });
         let mut facts = Facts {
             name: self.name.known(),
             hostname: self.name.known(),
@@ -74,7 +61,6 @@ impl Machine {
             instance_type: Known::text(instance_type),
             project_id: self.projectid.known(),
             host_id: self.hostname.known(),
-            state: Known::or_unknown(state),
             resources: Known::or_unknown(resources.if_any()),
             external_ips: Known::Value(self.publicip.get()),
             tags: Known::Value(self.tags.iter().filter_map(tag).collect()),
@@ -89,7 +75,7 @@ impl Machine {
 
 fn default_first(nics: &[MachineNic]) -> Vec<Nic> {
     let mut nics: Vec<&MachineNic> = nics.iter().collect();
-    nics.sort_by_key(|nic| (!nic.isdefault, nic.deviceid.get(), nic.macaddress.get()));
+    nics.sort_by_key(|nic| (!nic.isdefault, nic.deviceid.get().and_then(|id| id.parse::<u32>().ok())));
     let nic = |nic: &MachineNic| Nic {
         mac: nic.macaddress.get().and_then(Mac::parse),
         network: nic.networkname.owned(),

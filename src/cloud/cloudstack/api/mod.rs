@@ -12,11 +12,13 @@ use async_trait::async_trait;
 
 use super::type_is_offering_name;
 use crate::cloud::common::api::key_in;
-use crate::cloud::{Api, CloudContext, Page, Presence};
+use crate::cloud::common::pages::{bad_record, largest_page};
+use crate::cloud::{Api, CloudContext, Page, Wanted};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::text::excerpt;
-use crate::model::{Facts, Failure, parse_uuid};
+use crate::model::{Locator, Vm, parse_uuid};
+use crate::net::ApiError;
 use client::{Client, Response, number_after};
 use machine::Machine;
 
@@ -52,26 +54,14 @@ struct Server {
 }
 
 impl Server {
-    async fn list_machines(&self, filters: &[(&str, &str)]) -> Result<Response, Failure> {
+    async fn list_machines(&self, filters: &[(&str, &str)]) -> Result<Response, ApiError> {
         // Without `details`, the server gathers statistics too.
         let mut parameters = [filters, &[("listall", "true"), ("details", "nics,servoff")]].concat();
         parameters.extend(self.project_id().await?.map(|id| ("projectid", id)));
         self.client.call("listVirtualMachines", &parameters).await
     }
 
-    async fn machine(&self, id: &str) -> Result<Option<Machine>, Failure> {
-        let response = self.list_machines(&[("id", id)]).await?;
-        if response.refuses("id") {
-            return Ok(None);
-        }
-        match self.client.result(&response)?.virtualmachine.as_deref().unwrap_or_default() {
-            [] => Ok(None),
-            [machine] if machine.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id)) => Ok(Some(machine.clone())),
-            _ => Err(self.client.foreign(&response)),
-        }
-    }
-
-    async fn project_id(&self) -> Result<Option<&str>, Failure> {
+    async fn project_id(&self) -> Result<Option<&str>, ApiError> {
         let Some(project) = self.project_id.get().or(self.project.as_ref()) else { return Ok(None) };
         if project == EVERY_PROJECT || parse_uuid(project).is_some() {
             return Ok(Some(project));
@@ -85,27 +75,25 @@ impl Server {
             (Some(_), false) => "several projects",
             (None, _) => "no project",
         };
-        Err(Failure::Fatal(format!(
+        Err(ApiError::Config(format!(
             "the key sees {how_many} named {}; give the project's id as {}",
             excerpt(project),
             self.project_setting
         )))
     }
 
-    async fn facts(&self, id: String, machine: &Machine) -> Result<Option<Facts>, Failure> {
-        if machine.is_deleted() {
-            return Ok(None);
-        }
+    async fn vm(&self, machine: &Machine, response: &Response) -> Result<Vm, ApiError> {
+        let id = machine.id.get().and_then(parse_uuid).ok_or_else(|| bad_record(&response.reply))?;
         let instance_type = match machine.serviceofferingid.get() {
             _ if self.type_is_offering_name => machine.serviceofferingname.owned(),
             Some(offering) => self.display_text(offering).await?,
             None => None,
         };
-        Ok(Some(machine.facts(id, instance_type)))
+        Ok(machine.vm(id, instance_type))
     }
 
     /// `None` for an offering that was removed, or that this key may not read.
-    async fn display_text(&self, id: &str) -> Result<Option<String>, Failure> {
+    async fn display_text(&self, id: &str) -> Result<Option<String>, ApiError> {
         if let Some(known) = lock(&self.display_texts).get(id) {
             return Ok(known.clone());
         }
@@ -120,59 +108,60 @@ impl Server {
         Ok(text)
     }
 
-    /// The page, and the size that it was asked in. A cloud that allows fewer says how many.
-    async fn list_page(&self, name: Option<&str>, number: u64) -> Result<(Response, u64), Failure> {
-        let mut lowered = false;
-        loop {
-            let size = self.page_size.load(Ordering::Relaxed);
-            let (number_text, size_text) = (number.to_string(), size.to_string());
-            let mut filters = vec![("page", number_text.as_str()), ("pagesize", &size_text)];
+    /// The page at `offset`, and the size that it was asked in.
+    async fn list_page(&self, name: Option<&str>, offset: u64) -> Result<(Response, u64), ApiError> {
+        let ask = |size: u64| async move {
+            let (number, size) = ((offset / size + 1).to_string(), size.to_string());
+            let mut filters = vec![("page", number.as_str()), ("pagesize", &size)];
             filters.extend(name.map(|name| ("name", name)));
-            let response = self.list_machines(&filters).await?;
-            match number_after(response.error_text(), "max allowed page size value:") {
-                Some(most @ 1..) if most < size && number == 1 && !std::mem::replace(&mut lowered, true) => {
-                    self.page_size.store(most, Ordering::Relaxed);
-                }
-                _ => return Ok((response, size)),
+            self.list_machines(&filters).await
+        };
+        let (response, size) = largest_page(self.page_size.load(Ordering::Relaxed), offset, ask).await?;
+        // A cloud that allows fewer says how many.
+        match number_after(response.error_text(), "max allowed page size value:") {
+            Some(most @ 1..) if most < size => {
+                self.page_size.store(most, Ordering::Relaxed);
+                largest_page(most, offset, ask).await
             }
+            _ => Ok((response, size)),
         }
+    }
+
+    fn machines<'a>(&self, response: &'a Response) -> Result<&'a [Machine], ApiError> {
+        Ok(self.client.result(response)?.virtualmachine.as_ref().map_or(&[], |machines| &machines.0))
     }
 }
 
 #[async_trait]
 impl Api for Server {
-    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
-        let Some(machine) = self.machine(id).await? else { return Ok(None) };
-        self.facts(id.to_owned(), &machine).await
-    }
-
-    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
-        Ok(match self.machine(id).await? {
-            None => Presence::Unseen,
-            Some(machine) if machine.can_be_restored() => Presence::Recoverable,
-            Some(machine) if machine.is_deleted() => Presence::Deleted,
-            // A VM that is being started has a state of its own.
-            Some(machine) => Presence::of(self.facts(id.to_owned(), &machine).await?, true),
-        })
-    }
-
-    fn view(&self, _id: &str) -> Option<String> {
-        Some(format!("{} {:?}", self.client.account(), self.project))
-    }
-
-    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
-        let number = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(1);
-        let (response, size) = self.list_page(name, number).await?;
-        let content = self.client.result(&response)?;
-        let machines = content.virtualmachine.as_deref().unwrap_or_default();
-        let mut instances = Vec::with_capacity(machines.len());
-        for machine in machines {
-            match machine.id.get().ok_or_else(|| self.client.foreign(&response)).map(|id| (parse_uuid(id), id))? {
-                (Some(id), _) => instances.extend(self.facts(id, machine).await?),
-                (None, id) => tracing::warn!("VM {} is left out: it has no UUID", excerpt(id)),
-            }
+    async fn get(&self, Wanted { id, .. }: &Wanted) -> Result<Option<Vm>, ApiError> {
+        let response = self.list_machines(&[("id", id)]).await?;
+        if response.refuses("id") {
+            return Ok(None);
         }
-        let has_next = !machines.is_empty() && content.count > number * size;
-        Ok(Page { instances, next: has_next.then(|| (number + 1).to_string()) })
+        match self.machines(&response)? {
+            [] => Ok(None),
+            [machine] if machine.id.get().is_some_and(|own| own.eq_ignore_ascii_case(id)) => {
+                self.vm(machine, &response).await.map(Some)
+            }
+            _ => Err(self.client.foreign(&response)),
+        }
+    }
+
+    /// A cursor is an offset.
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, ApiError> {
+        let offset = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
+        let (response, size) = self.list_page(name, offset).await?;
+        let machines = self.machines(&response)?;
+        let has_next = !machines.is_empty() && self.client.result(&response)?.count > offset + size;
+        let mut page = Page { next: has_next.then(|| (offset + size).to_string()), ..Page::default() };
+        for machine in machines {
+            page.add(self.vm(machine, &response).await)?;
+        }
+        Ok(page)
+    }
+
+    fn credential_scope(&self, _: &Locator) -> Option<String> {
+        Some(format!("{} {:?}", self.client.account(), self.project))
     }
 }

@@ -101,7 +101,7 @@ pub fn entry(
     if !asked_for && (url_in_cloud_conf || url_in_variables) {
         return Ok(None);
     }
-    let mut folders = usual_folders(context, asked_for || context.is_query);
+    let mut folders = usual_folders(context, asked_for || context.needs_credentials);
     let named =
         |path: Given| File::read(context, &path)?.ok_or_else(|| path.error(&format!("{} does not exist", path.text)));
     let main = match named_file.or_else(|| Given::of_variable(context, "OS_CLIENT_CONFIG_FILE")) {
@@ -130,7 +130,7 @@ pub fn entry(
         (Some(name), _) if names.contains(&name.text) => &name.text,
         (Some(name), _) => return Err(name.error(&format!("no cloud is named {}; {has}", excerpt(&name.text)))),
         (None, [only]) => *only,
-        (None, _) if !asked_for && !context.is_query => return Ok(None),
+        (None, _) if !asked_for && !context.needs_credentials => return Ok(None),
         (None, _) => return Err(ConfigError(format!("{has}; name one with OS_CLOUD, or cloud in the cloud config"))),
     };
 

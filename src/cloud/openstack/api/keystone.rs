@@ -11,8 +11,7 @@ use super::catalog::{Endpoint, Service, Wanted};
 use super::credentials::Credentials;
 use super::{JSON, below, faults, message, refusal, versions};
 use crate::cloud::common::lenient::{List, Text, lenient_structs};
-use crate::model::Failure;
-use crate::net::{ApiClient, Reply, Request};
+use crate::net::{ApiClient, ApiError, Reply, Request};
 
 /// A token is renewed at least this often, whatever its expiry says.
 const LONGEST_USE: Duration = Duration::from_secs(24 * 3600);
@@ -74,7 +73,7 @@ impl Keystone {
         Self { url, url_origin, credentials, wanted, discovered: OnceLock::new() }
     }
 
-    pub async fn log_in(&self, client: &ApiClient) -> Result<Session, Failure> {
+    pub async fn log_in(&self, client: &ApiClient) -> Result<Session, ApiError> {
         let (version, url) = match self.discovered.get() {
             Some(known) => known,
             None => {
@@ -89,7 +88,7 @@ impl Keystone {
                 .header("x-auth-token", own_token)
                 .header("x-subject-token", own_token),
             Version::V3 => {
-                let body = self.credentials.v3_request().map_err(Failure::Fatal)?;
+                let body = self.credentials.v3_request().map_err(ApiError::Config)?;
                 Request::post(below(url, &["auth", "tokens"]), JSON, body.to_string())
             }
             Version::V2 => Request::post(below(url, &["tokens"]), JSON, self.credentials.v2_request().to_string()),
@@ -108,19 +107,19 @@ impl Keystone {
             Version::V2 => (access.token.id.get(), access.token.expires, access.catalog, access.token.tenant),
         };
         let id = id.ok_or_else(|| {
-            Failure::Fatal(format!("{} gave no token; check {}, and any proxy", reply.place(), self.url_origin))
+            ApiError::BadReply(format!("{} gave no token; check {}, and any proxy", reply.place(), self.url_origin))
         })?;
         client.conceal(id);
         let nova = self.wanted.find(&catalog);
         Ok(Session {
             token: id.into(),
-            nova: nova.map_err(|why| Failure::Fatal(format!("{}: {why}", reply.place())))?,
+            nova: nova.map_err(|why| ApiError::Config(format!("{}: {why}", reply.place())))?,
             project_id: project.id.owned(),
             renew_at: Instant::now() + useful_life(expiry.get(), &reply),
         })
     }
 
-    fn failure(&self, client: &ApiClient, reply: &Reply, version: Version) -> Failure {
+    fn failure(&self, client: &ApiClient, reply: &Reply, version: Version) -> ApiError {
         // Keystone's own 404 is about an application credential, a trust or a token.
         let is_unknown = reply.status == 404 && version == Version::V3 && faults(reply).contains_key("error");
         if is_unknown || [401, 403].contains(&reply.status.as_u16()) {
@@ -134,7 +133,7 @@ impl Keystone {
         refusal(client, reply, &advice)
     }
 
-    async fn discover(&self, client: &ApiClient) -> Result<(Version, Url), Failure> {
+    async fn discover(&self, client: &ApiClient) -> Result<(Version, Url), ApiError> {
         let (base, named) = split_version(&self.url);
         match named {
             _ if self.credentials.need_v3() => return Ok(Version::V3.at(&base)),
@@ -146,7 +145,7 @@ impl Keystone {
         if ![200, 300].contains(&reply.status.as_u16()) {
             return Err(refusal(client, &reply, &advice));
         }
-        let none = || Failure::Fatal(format!("{} offers neither Keystone v3 nor v2.0; {advice}", reply.place()));
+        let none = || ApiError::BadReply(format!("{} offers neither Keystone v3 nor v2.0; {advice}", reply.place()));
         let offers = versions::offers(&reply, &base).into_iter();
         let offers = offers.filter_map(|(number, url)| Some((Version::of(number)?, url)));
         // Names without a domain can only be meant for v2.0.

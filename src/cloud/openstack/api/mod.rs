@@ -22,7 +22,7 @@ use crate::cloud::common::lenient::{Map, Text, lenient_structs};
 use crate::cloud::{Api, CloudContext};
 use crate::config::ConfigError;
 use crate::model::Failure;
-use crate::net::{ApiClient, Reply, Tls};
+use crate::net::{ApiClient, ApiError, Reply, Tls};
 use catalog::{Endpoint, Wanted};
 use credentials::Credentials;
 use keystone::{Keystone, Session};
@@ -50,7 +50,7 @@ pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigErr
         ApiClient::new(context.net.clone(), tls, timeout, origin.clone(), &login).with_identity_advice(identity_advice);
     client.conceal(credentials.secret.expose_secret());
     let access = if key == Key::AuthUrl {
-        Access::Keystone(Box::new(Keystone::new(url, origin, credentials, Wanted::read(&options, context)?)))
+        Access::Keystone(Arc::new(Keystone::new(url, origin, credentials, Wanted::read(&options, context)?)))
     } else {
         // No other kind of secret may go to Nova.
         let token = options.get(Key::Token).ok_or_else(|| given.error("it needs a token as well"))?;
@@ -117,6 +117,6 @@ fn message(reply: &Reply) -> Option<String> {
     faults(reply).values().find_map(|fault| fault.message.owned())
 }
 
-fn refusal(client: &ApiClient, reply: &Reply, advice: &str) -> Failure {
+fn refusal(client: &ApiClient, reply: &Reply, advice: &str) -> ApiError {
     client.refusal(reply, message(reply).as_deref(), advice)
 }

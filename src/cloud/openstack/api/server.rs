@@ -1,21 +1,21 @@
-//! Nova's description of a server, as facts.
+//! Nova's description of a server, as a record of a VM.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
 
 use serde::Deserialize;
 
-use crate::cloud::Power;
 use crate::cloud::common::api::plain_tag;
 use crate::cloud::common::lenient::{Addresses, List, Map, OrderedMap, Text, lenient_structs};
-use crate::model::{Facts, InstanceState, Known, Mac, Nic, Resources};
+use crate::model::text::excerpt;
+use crate::model::{Facts, Known, Mac, Nic, Resources, Vm, VmState};
 
 lenient_structs! {
     pub struct Server {
         pub id: Text,
         pub flavor: Flavor,
         name: Text,
-        status: Option<Status>,
+        status: Text,
         #[serde(rename = "OS-EXT-STS:task_state")] task: Known<String>,
         tenant_id: Text,
         metadata: Option<Map<String>>,
@@ -47,22 +47,6 @@ lenient_structs! {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-enum Status {
-    #[serde(alias = "MIGRATING", alias = "PASSWORD")]
-    Active,
-    Shutoff,
-    #[serde(alias = "SHELVED_OFFLOADED")]
-    Shelved,
-    #[serde(rename = "SOFT_DELETED")]
-    SoftDeleted,
-    Deleted,
-    Unknown,
-    #[serde(other)]
-    Other,
-}
-
 /// Before microversion 2.75, a flavor's own document has "" for no swap.
 #[derive(Clone, Copy, Deserialize)]
 enum Swap {
@@ -85,33 +69,31 @@ impl Flavor {
 }
 
 impl Server {
-    pub fn is_deleted(&self) -> bool {
-        matches!(self.status, Some(Status::Deleted | Status::SoftDeleted))
+    pub fn into_vm(self, id: String, flavor: &Flavor) -> Vm {
+        let status = self.status.get().map_or_else(|| "UNKNOWN".into(), excerpt);
+        // A server that is being started is still `SHUTOFF`.
+        let off = if self.task == Known::Nothing { VmState::Off } else { VmState::OffWithTask };
+        let (state, verb) = match status.as_str() {
+            "ACTIVE" | "MIGRATING" | "PASSWORD" => (VmState::Running, None),
+            "SHUTOFF" => (off, Some("start")),
+            "SHELVED" | "SHELVED_OFFLOADED" => (off, Some("unshelve")),
+            "PAUSED" => (VmState::Other, Some("unpause")),
+            "SUSPENDED" => (VmState::Other, Some("resume")),
+            "RESCUE" => (VmState::Other, Some("unrescue")),
+            "ERROR" => (VmState::Other, Some("reboot --hard")),
+            "SOFT_DELETED" => (VmState::Restorable, Some("restore")),
+            "DELETED" => (VmState::Deleted, None),
+            _ => (VmState::Other, None),
+        };
+        let start_command = verb.map(|verb| format!("openstack server {verb} {id}"));
+        Vm { start_command, ..Vm::new(self.into_facts(id, flavor), state, status) }
     }
 
-    pub fn can_be_restored(&self) -> bool {
-        self.status == Some(Status::SoftDeleted)
-    }
-
-    /// A server that is being started is still `SHUTOFF`.
-    pub fn power(&self) -> Power {
-        match self.status {
-            Some(Status::Shutoff | Status::Shelved) if self.task == Known::Nothing => Power::OffWithNoTask,
-            Some(Status::Shutoff | Status::Shelved) => Power::Off,
-            _ => Power::NotOff,
-        }
-    }
-
-    pub fn into_facts(self, id: String, flavor: &Flavor) -> Facts {
+    fn into_facts(self, id: String, flavor: &Flavor) -> Facts {
         let metadata =
             |key| self.metadata.as_ref()?.0.get(key).map(String::as_str).filter(|text| !text.trim().is_empty());
         // Nova gives this word for the zone of a server whose cell it cannot reach.
-        let zone = self.zone.get().filter(|zone| *zone != "UNKNOWN" || self.status != Some(Status::Unknown));
-        let state = self.status.map(|status| match status {
-            Status::Active => InstanceState::Running,
-            Status::Shutoff => InstanceState::Stopped,
-            _ => InstanceState::Other,
-        });
+        let zone = self.zone.get().filter(|zone| *zone != "UNKNOWN" || self.status.get() != Some("UNKNOWN"));
         let mut facts = Facts {
             name: self.name.known(),
             zone: Known::text(zone.or(metadata("availability_zone"))),
@@ -119,7 +101,6 @@ impl Server {
             resources: Known::or_unknown(flavor.resources()),
             project_id: self.tenant_id.known(),
             host_id: self.host_id.known(),
-            state: Known::or_unknown(state),
             hostname_address: Known::or_nothing(metadata("hostname").map(str::to_owned)),
             metadata: Known::or_unknown(self.metadata.map(|entries| entries.0)),
             tags: Known::or_unknown(self.tags.map(|tags| tags.iter().filter_map(Text::get).map(plain_tag).collect())),
@@ -134,7 +115,7 @@ impl Server {
     }
 }
 
-/// The NICs, and the floating addresses. Nova writes both in the order of the server's ports.
+/// The NICs, and the floating addresses. Both keep Nova's order, which is that of the server's ports.
 fn addresses(networks: &OrderedMap<List<Address>>) -> (Vec<Nic>, Vec<IpAddr>) {
     let (mut nics, mut floating) = (Vec::<Nic>::new(), Vec::new());
     for (network, entries) in &networks.0 {

@@ -5,8 +5,7 @@ use url::Url;
 
 use super::{JSON, Link, below, web_url};
 use crate::cloud::common::lenient::{List, Text, lenient_structs};
-use crate::model::Failure;
-use crate::net::{ApiClient, Reply, Request};
+use crate::net::{ApiClient, ApiError, Reply, Request};
 
 /// The major and minor number.
 pub type Number = (u32, u32);
@@ -68,7 +67,12 @@ fn usable(offer: &Offer, root: &Url) -> Option<(Number, Url)> {
 }
 
 /// Nova's API at `url`, which may name no version. Only the project's id may follow where the version belongs.
-pub async fn find_nova(client: &ApiClient, url: &Url, project_id: Option<&str>, setting: &str) -> Result<Url, Failure> {
+pub async fn find_nova(
+    client: &ApiClient,
+    url: &Url,
+    project_id: Option<&str>,
+    setting: &str,
+) -> Result<Url, ApiError> {
     let parts: Vec<&str> = url.path().trim_end_matches('/').split('/').collect();
     if parts.iter().rev().take(2).any(|part| number(part).is_some()) {
         return Ok(url.clone());

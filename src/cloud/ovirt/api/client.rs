@@ -1,6 +1,6 @@
 //! The connection in the cloud config, logging in, and reading one document.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -15,9 +15,7 @@ use crate::cloud::CloudContext;
 use crate::cloud::common::api::{USUAL_REQUEST_TIMEOUT, below, foreign_reply, is_insecure, key_in, web_url};
 use crate::cloud::common::lenient::{Text, lenient_structs};
 use crate::config::ConfigError;
-use crate::host::lock;
-use crate::model::Failure;
-use crate::net::{ApiClient, Reply, Request, Tls, logout};
+use crate::net::{ApiClient, ApiError, FirstRequest, Reply, Request, SharedLogin, Tls, logout};
 
 const URI: &str = "connection.uri";
 const USERNAME: &str = "connection.username";
@@ -33,16 +31,21 @@ const PASSING_ERRORS: [&str; 2] = ["server_error", "temporarily_unavailable"];
 const JSON: &str = "application/json";
 
 pub struct Client {
-    http: Arc<ApiClient>,
+    account: Arc<Account>,
+    login: SharedLogin<Login>,
+    first_basic_request: FirstRequest,
+}
+
+/// All that a login and a logout need, which may outlast the client.
+struct Account {
+    http: ApiClient,
     base: Url,
     username: String,
     password: SecretString,
     url_setting: String,
     login_advice: String,
-    login: Mutex<Option<Login>>,
 }
 
-#[derive(Clone)]
 enum Login {
     Token(SecretString),
     /// For an engine that issues no tokens. It may be so old that it speaks only XML.
@@ -58,7 +61,7 @@ lenient_structs! {
 impl Client {
     /// Whom we ask, and as who.
     pub fn account(&self) -> String {
-        format!("{} {}", self.base, self.username)
+        format!("{} {}", self.account.base, self.account.username)
     }
 
     /// `None` without a password.
@@ -78,53 +81,61 @@ impl Client {
         let login = [base.as_str(), &username, &password];
         let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone(), &login);
         let login_advice = format!("check username, which ends in @PROFILE, and password in {}", config.path);
-        let client = Self {
-            http: Arc::new(http),
-            base,
-            username,
-            password: password.into(),
-            url_setting,
-            login_advice,
-            login: Mutex::default(),
-        };
-        let password = client.password.expose_secret();
-        client.http.conceal(password);
-        client.http.conceal(&client.basic());
-        Ok(Some(client))
+        http.conceal(&password);
+        let account = Account { http, base, username, password: password.into(), url_setting, login_advice };
+        account.http.conceal(&account.basic());
+        Ok(Some(Self {
+            account: Arc::new(account),
+            login: SharedLogin::default(),
+            first_basic_request: FirstRequest::default(),
+        }))
     }
 
-    /// A reply of any status, after one new login if the token is refused.
-    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, Failure> {
-        let mut url = below(&self.base, path);
+    /// oVirt has no command-line client. `curl` asks for the password.
+    pub fn start_command(&self, id: &str) -> Option<String> {
+        let url = below(&self.account.base, &["vms", id, "start"]);
+        let url = format!("{}{}", url.origin().ascii_serialization(), url.path());
+        Some(format!(
+            "curl -u USER@PROFILE -H 'Content-Type: application/xml' -d '<action/>' {}",
+            shlex::try_quote(&url).ok()?
+        ))
+    }
+
+    /// A reply of any status but 401, after one new login if the token is refused.
+    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, ApiError> {
+        let account = &self.account;
+        let mut url = below(&account.base, path);
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
+        let send = |accepted: &'static str, authorization: String| {
+            let request = Request::get(url.clone()).header("version", "4").header("accept", accepted);
+            account.http.send(request.header("authorization", authorization))
+        };
+        let accepted = |reply: Reply| if reply.status == 401 { Err(self.refusal(&reply)) } else { Ok(reply) };
         let mut refused_before = false;
         loop {
-            let (login, request) = (self.login().await?, Request::get(url.clone()).header("version", "4"));
-            let (accepted, authorization) = match &login {
-                Login::Token(token) => (JSON, format!("Bearer {}", token.expose_secret())),
-                Login::Basic => ("application/xml", format!("Basic {}", self.basic())),
+            let login = self.login.session(|| account.clone().log_in()).await?;
+            let Login::Token(token) = &*login else {
+                // A wrong password is not tried twice, since that can lock the account.
+                let request = async { accepted(send("application/xml", format!("Basic {}", account.basic())).await?) };
+                let result = self.first_basic_request.alone(request).await;
+                // An engine that is starting has no token service yet, and no API either.
+                if !result.as_ref().is_ok_and(|reply| reply.status != 404 && !reply.status.is_server_error()) {
+                    self.login.forget(&login);
+                }
+                return result;
             };
-            let reply =
-                self.http.send(request.header("accept", accepted).header("authorization", authorization)).await?;
-            // An engine that is starting has no token service yet, and no API either.
-            if matches!(login, Login::Basic) && (reply.status == 404 || reply.status.is_server_error()) {
-                *lock(&self.login) = None;
-            }
+            let reply = send(JSON, format!("Bearer {}", token.expose_secret())).await?;
             if reply.status != 401 || std::mem::replace(&mut refused_before, true) {
-                return Ok(reply);
+                return accepted(reply);
             }
-            *lock(&self.login) = None;
-            // A wrong password is not tried twice, since that can lock the account.
-            if matches!(login, Login::Basic) {
-                return Ok(reply);
-            }
+            self.login.forget(&login);
         }
     }
 
     /// The content of a successful reply, which in XML has the root element `root`.
-    pub fn document<T: DeserializeOwned>(&self, reply: &Reply, root: &str) -> Result<T, Failure> {
+    pub fn document<T: DeserializeOwned>(&self, reply: &Reply, root: &str) -> Result<T, ApiError> {
         if !reply.status.is_success() {
             return Err(self.refusal(reply));
         }
@@ -132,31 +143,26 @@ impl Client {
         object.and_then(|object| T::deserialize(object).ok()).ok_or_else(|| self.foreign(reply))
     }
 
-    pub fn foreign(&self, reply: &Reply) -> Failure {
-        foreign_reply(reply, "an oVirt engine", &self.url_setting)
+    pub fn foreign(&self, reply: &Reply) -> ApiError {
+        foreign_reply(reply, "an oVirt engine", &self.account.url_setting)
     }
 
-    fn refusal(&self, reply: &Reply) -> Failure {
+    fn refusal(&self, reply: &Reply) -> ApiError {
         let fault = Fault::deserialize(parse(reply, "fault").unwrap_or_default()).unwrap_or_default();
         let words = fault.detail.get().or(fault.reason.get());
-        let advice = match reply.status.as_u16() {
-            401 => return self.http.credentials_refused(reply, words, &self.login_advice),
-            400 | 403 => "check that the user may read the VM, and vms under [filters] if it is set",
-            _ => &format!("check {}", self.url_setting),
-        };
-        self.http.refusal(reply, words, advice)
+        let Account { http, login_advice, url_setting, .. } = &*self.account;
+        let rights = "check that the user may read the VM, and vms under [filters] if it is set";
+        match reply.status.as_u16() {
+            401 => http.credentials_refused(reply, words, login_advice),
+            400 | 403 => ApiError::Forbidden(http.explain(reply, words, rights)),
+            _ => http.refusal(reply, words, &format!("check {url_setting}")),
+        }
     }
+}
 
+impl Account {
     fn basic(&self) -> String {
         STANDARD.encode(format!("{}:{}", self.username, self.password.expose_secret()))
-    }
-
-    async fn login(&self) -> Result<Login, Failure> {
-        if let Some(login) = lock(&self.login).clone() {
-            return Ok(login);
-        }
-        let login = self.log_in().await?;
-        Ok(lock(&self.login).insert(login).clone())
     }
 
     fn form(&self, path: &str, fields: &[(&str, &str)]) -> Request {
@@ -166,7 +172,7 @@ impl Client {
         Request::post(url, "application/x-www-form-urlencoded", form).header("accept", JSON)
     }
 
-    async fn log_in(&self) -> Result<Login, Failure> {
+    async fn log_in(self: Arc<Self>) -> Result<Login, ApiError> {
         let fields = [
             ("grant_type", "password"),
             SCOPE,
@@ -184,7 +190,7 @@ impl Client {
                 self.http.conceal(token);
                 Ok(Login::Token(token.into()))
             }
-            (_, None) if reply.status.is_success() => Err(self.foreign(&reply)),
+            (_, None) if reply.status.is_success() => Err(foreign_reply(&reply, "an oVirt engine", &self.url_setting)),
             (_, words)
                 if body.error_code.get().or(body.error.get()).is_some_and(|code| PASSING_ERRORS.contains(&code)) =>
             {
@@ -201,11 +207,13 @@ impl Client {
 /// The engine limits a user's sessions, and a token left behind would stay valid for half an hour.
 impl Drop for Client {
     fn drop(&mut self) {
-        let Some(Login::Token(token)) = lock(&self.login).take() else { return };
-        let (http, request) = (self.http.clone(), self.form(LOGOUT_PATH, &[SCOPE, ("token", token.expose_secret())]));
+        let (Some(login), account) = (self.login.take(), self.account.clone()) else { return };
         logout::start(async move {
-            if let Err(failure) = http.send(request).await {
-                tracing::debug!("the token was not revoked: {failure}");
+            if let Ok(Login::Token(token)) = login.await.as_deref()
+                && let Err(error) =
+                    account.http.send(account.form(LOGOUT_PATH, &[SCOPE, ("token", token.expose_secret())])).await
+            {
+                tracing::debug!("the token was not revoked: {error}");
             }
         });
     }
@@ -219,11 +227,16 @@ fn without_version(mut url: Url) -> Url {
     url
 }
 
-fn parse(reply: &Reply, root: &str) -> Result<Value, Failure> {
+fn parse(reply: &Reply, root: &str) -> Result<Value, ApiError> {
     if !reply.header("content-type").is_some_and(|kind| kind.contains("xml")) {
         return reply.json();
     }
     xml::parse(&reply.body, root).map_err(|what| {
-        Failure::retry(format!("{} answered {} with {what}; check the URL and any proxy", reply.place(), reply.status))
+        let message = format!("{} answered {} with {what}; check the URL and any proxy", reply.place(), reply.status);
+        if what == xml::TOO_LARGE {
+            ApiError::TooLarge(message)
+        } else {
+            ApiError::BrokenReply { message, source: None }
+        }
     })
 }

@@ -15,20 +15,21 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
 use crate::cloud::common::api::plain_tag;
-use crate::cloud::{Api, CloudContext, Page, Presence};
+use crate::cloud::common::pages::{bad_record, largest_page};
+use crate::cloud::{Api, CloudContext, Page, Wanted};
 use crate::config::ConfigError;
 use crate::host::lock;
-use crate::model::{Facts, Failure, InstanceState, Known, Nic, NodeIpSource, is_routable, parse_uuid};
-use crate::net::Reply;
+use crate::model::{Facts, InstanceState, Interfaces, Known, Locator, Nic, NodeIpSource, Vm, is_routable, parse_uuid};
+use crate::net::{ApiError, Reply};
 use client::Client;
-use types::{Devices, Link, Vm, Vms};
+use types::{Devices, Link, Machine, Vms};
 
 const FILTER: &str = "filters.vms";
 /// Links that every VM has. Following one that it lacks fails the whole request.
 const FOLLOWED: &str = "nics,reported_devices,cluster.data_center";
 /// Once may be chance. More often, the user may not read one of the links.
 const MOST_FOLLOW_FAILURES: u32 = 2;
-const PAGE_SIZE: usize = 100;
+const PAGE_SIZE: u64 = 100;
 const DNS_WAIT: Duration = Duration::from_secs(2);
 
 /// A kind of object: its collection in a URL, and its element.
@@ -62,7 +63,7 @@ impl Engine {
     }
 
     /// Asks for one VM or a list with their links followed, or else without. Engines before 4.2 follow none.
-    async fn ask(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, Failure> {
+    async fn ask(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, ApiError> {
         let follows = self.follow_failures.load(Ordering::Relaxed) < MOST_FOLLOW_FAILURES;
         if follows {
             let followed = if self.wants_tags() { &format!("{FOLLOWED},tags") } else { FOLLOWED };
@@ -77,21 +78,21 @@ impl Engine {
         Ok(reply)
     }
 
-    fn vms(&self, reply: &Reply) -> Result<Vec<Vm>, Failure> {
+    fn vms(&self, reply: &Reply) -> Result<Vec<Machine>, ApiError> {
         Ok(match self.client.document(reply, "vms")? {
-            Vms::Listed { vm } => vm,
+            Vms::Listed { vm } => vm.0,
             Vms::Empty(_) => Vec::new(),
         })
     }
 
     /// `None` for what is gone, or is not for this user to read.
-    async fn fetch<T: DeserializeOwned>(&self, path: &[&str], root: &str) -> Result<Option<T>, Failure> {
+    async fn fetch<T: DeserializeOwned>(&self, path: &[&str], root: &str) -> Result<Option<T>, ApiError> {
         let reply = self.client.get(path, &[]).await?;
         if is_denial(&reply) { Ok(None) } else { self.client.document(&reply, root).map(Some) }
     }
 
     /// A collection below a VM, whether or not its link was followed.
-    async fn part<T>(&self, followed: &Option<T>, id: &str, (collection, element): Kind) -> Result<Option<T>, Failure>
+    async fn part<T>(&self, followed: &Option<T>, id: &str, (collection, element): Kind) -> Result<Option<T>, ApiError>
     where
         T: DeserializeOwned + Clone,
     {
@@ -99,7 +100,7 @@ impl Engine {
     }
 
     /// What a link leads to. Its `href` is not used, so that the login goes to no other place.
-    async fn target(&self, link: &Link, (collection, element): Kind) -> Result<Link, Failure> {
+    async fn target(&self, link: &Link, (collection, element): Kind) -> Result<Link, ApiError> {
         let Some(id) = link.id.get().and_then(parse_uuid).filter(|_| link.name.get().is_none()) else {
             return Ok(link.clone());
         };
@@ -112,9 +113,13 @@ impl Engine {
         Ok(target)
     }
 
-    /// Adds what the VM's links tell.
-    async fn complete(&self, vm: &Vm, mut facts: Facts) -> Result<Facts, Failure> {
-        let id = facts.instance_id.clone().unwrap_or_default();
+    /// Adds what the VM's links tell. `local` are the interfaces of this machine, if the VM is taken for it.
+    async fn complete(&self, vm: &Machine, mut record: Vm, local: Option<&Interfaces>) -> Result<Vm, ApiError> {
+        let id = record.id().to_owned();
+        if ["down", "paused", "suspended"].contains(&record.status.as_str()) {
+            record.start_command = self.client.start_command(&id);
+        }
+        let facts = &mut record.facts;
         let cluster = self.target(&vm.cluster, ("clusters", "cluster")).await?;
         let data_center = self.target(&cluster.data_center.unwrap_or_default(), ("datacenters", "data_center")).await?;
         (facts.zone, facts.region) = (cluster.name.known(), data_center.name.known());
@@ -127,28 +132,27 @@ impl Engine {
         {
             facts.tags = Known::Value(tags.tag.iter().filter_map(|tag| tag.name.get()).map(plain_tag).collect());
         }
-        facts.set_nics(self.nics(vm, &id, &facts).await?);
+        facts.set_nics(self.nics(vm, &id, facts, local.unwrap_or(&Interfaces::default())).await?);
         if facts.fixed_ips.items().is_empty() {
-            facts.fixed_ips = Known::Value(self.addresses_without_nic(vm, &facts).await);
+            facts.fixed_ips = Known::Value(self.addresses_without_nic(vm, facts, local).await);
         }
-        Ok(facts)
+        Ok(record)
     }
 
-    async fn nics(&self, vm: &Vm, id: &str, facts: &Facts) -> Result<Vec<Nic>, Failure> {
+    async fn nics(&self, vm: &Machine, id: &str, facts: &Facts, local: &Interfaces) -> Result<Vec<Nic>, ApiError> {
         let listed = self.part(&vm.nics, id, ("nics", "nics")).await?.unwrap_or_default().nic;
         let devices = if listed.is_empty() || facts.state == Known::Value(InstanceState::Stopped) {
             Devices::default()
         } else {
             self.part(&vm.reported_devices, id, ("reporteddevices", "reported_devices")).await?.unwrap_or_default()
         };
-        let local = if self.context.is_query { Default::default() } else { self.context.host.interfaces()? };
         let names_network =
             |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
         let wants_networks = self.context.settings.node.node_ip_from.iter().any(names_network);
         let mut nics = Vec::new();
         for entry in listed.iter() {
             let mut nic = vm::nic(entry, &devices.reported_device);
-            vm::keep_lasting(&mut nic, &local);
+            vm::keep_lasting(&mut nic, local);
             if wants_networks {
                 let profile = self.target(&entry.vnic_profile, ("vnicprofiles", "vnic_profile")).await?;
                 let network = self.target(&profile.network.unwrap_or_default(), ("networks", "network")).await?;
@@ -160,7 +164,7 @@ impl Engine {
     }
 
     /// Those of v3, which come with no MAC, or else those of the guest's name in DNS.
-    async fn addresses_without_nic(&self, vm: &Vm, facts: &Facts) -> Vec<IpAddr> {
+    async fn addresses_without_nic(&self, vm: &Machine, facts: &Facts, local: Option<&Interfaces>) -> Vec<IpAddr> {
         let mut found = vm::addresses([&*vm.guest_info]);
         let is_running = facts.state == Known::Value(InstanceState::Running);
         if let Some(name) = facts.hostname.value().filter(|_| found.is_empty() && is_running) {
@@ -168,8 +172,7 @@ impl Engine {
             found = resolved.into_iter().flatten().flatten().filter(|ip| is_routable(*ip)).collect();
         }
         // Nothing ties these to a NIC: one may be a bridge's for pods, or another machine's under a stale name.
-        if !self.context.is_query {
-            let local = self.context.host.interfaces().unwrap_or_default();
+        if let Some(local) = local {
             let own: Vec<IpAddr> = local.uplinks().into_iter().flat_map(|link| link.lasting_ips()).collect();
             // A namesake's host name resolves to this machine too, but its MACs give it away.
             let could_be_this = facts.macs.items().is_empty() || local.belong_to(facts);
@@ -179,59 +182,80 @@ impl Engine {
     }
 
     /// A wrong path, a proxy and an engine that is starting answer 404 too, so a search must agree.
-    async fn confirm_absence(&self, id: &str) -> Result<(), Failure> {
+    async fn confirm_absence(&self, id: &str) -> Result<(), ApiError> {
         let reply = self.client.get(&["vms"], &[("search", &format!("id={id}"))]).await?;
         if self.vms(&reply)?.iter().any(|vm| vm.id.get() == Some(id)) {
-            return Err(Failure::retry(format!("{} lists instance {id}, but does not give it", reply.place())));
+            return Err(ApiError::partial(format!("{} lists instance {id}, but does not give it", reply.place())));
         }
         Ok(())
     }
-}
 
-#[async_trait]
-impl Api for Engine {
-    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
+    async fn find(&self, id: &str, local: Option<&Interfaces>) -> Result<Option<Vm>, ApiError> {
         let reply = self.ask(&["vms", id], &[]).await?;
         if reply.status == 404 {
             return self.confirm_absence(id).await.map(|()| None);
         }
         let vm = self.client.document(&reply, "vm")?;
-        let facts = vm::facts(&vm).filter(|facts| facts.instance_id.as_deref() == Some(id));
-        self.complete(&vm, facts.ok_or_else(|| self.client.foreign(&reply))?).await.map(Some)
+        let record = vm::record(&vm).filter(|record| record.id() == id);
+        self.complete(&vm, record.ok_or_else(|| self.client.foreign(&reply))?, local).await.map(Some)
     }
 
-    /// A VM that is being started is no longer `down`.
-    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
-        Ok(Presence::of(self.get(id).await?, true))
+    async fn search(&self, query: &[(&str, &str)]) -> Result<(Vec<Machine>, Reply), ApiError> {
+        let reply = self.ask(&["vms"], query).await?;
+        Ok((self.vms(&reply)?, reply))
     }
 
-    fn view(&self, _id: &str) -> Option<String> {
-        Some(self.client.account())
-    }
-
-    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, Failure> {
-        let number: usize = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(1);
-        let by_name = name.and_then(|name| name_search(name, self.filter.as_deref()));
-        // Only in this order does the engine page through an ordinary user's own VMs.
-        let paged = format!("{} sortby name asc page {number}", self.filter.as_deref().unwrap_or_default());
-        let reply = match &by_name {
-            Some(search) => self.ask(&["vms"], &[("search", search), ("case_sensitive", "false")]).await?,
-            None => self.ask(&["vms"], &[("search", paged.trim_start()), ("max", &PAGE_SIZE.to_string())]).await?,
+    /// The VMs from `offset` on, and the offset of the next page.
+    async fn list(&self, offset: u64) -> Result<((Vec<Machine>, Reply), Option<u64>), ApiError> {
+        let ask = |size: u64| async move {
+            // Only in this order does the engine page through an ordinary user's own VMs.
+            let paged =
+                format!("{} sortby name asc page {}", self.filter.as_deref().unwrap_or_default(), offset / size + 1);
+            self.search(&[("search", paged.trim_start()), ("max", &size.to_string())]).await
         };
-        let mut instances = Vec::new();
-        for vm in &self.vms(&reply)? {
-            let facts = vm::facts(vm).ok_or_else(|| self.client.foreign(&reply))?;
-            let is_named = |name: &str| {
-                [&facts.name, &facts.hostname]
-                    .iter()
-                    .any(|own| own.value().is_some_and(|own| own.eq_ignore_ascii_case(name)))
-            };
-            // A near miss is not worth further requests.
-            instances.push(if name.is_none_or(is_named) { self.complete(vm, facts).await? } else { facts });
-        }
+        let (found, size) = largest_page(PAGE_SIZE, offset, ask).await?;
         // For an ordinary user, page N starts where it should, but holds up to N pages' worth.
-        let full_pages = instances.len() / PAGE_SIZE;
-        Ok(Page { instances, next: (by_name.is_none() && full_pages > 0).then(|| (number + full_pages).to_string()) })
+        let full_pages = found.0.len() as u64 / size;
+        Ok((found, (full_pages > 0).then_some(offset + full_pages * size)))
+    }
+}
+
+#[async_trait]
+impl Api for Engine {
+    async fn get(&self, wanted: &Wanted) -> Result<Option<Vm>, ApiError> {
+        self.find(&wanted.id, None).await
+    }
+
+    async fn this_machine(&self, id: &str) -> Result<Option<Vm>, ApiError> {
+        let local = self.context.host.interfaces().map_err(|failure| ApiError::Config(failure.to_string()))?;
+        self.find(id, Some(&local)).await
+    }
+
+    /// A cursor is an offset.
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, ApiError> {
+        let ((vms, reply), next) = match name.and_then(|name| name_search(name, self.filter.as_deref())) {
+            Some(search) => (self.search(&[("search", &search), ("case_sensitive", "false")]).await?, None),
+            None => self.list(cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(0)).await?,
+        };
+        let is_named = |facts: &Facts, name: &str| {
+            [&facts.name, &facts.hostname]
+                .iter()
+                .any(|own| own.value().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+        };
+        let mut page = Page { next: next.map(|offset| offset.to_string()), ..Page::default() };
+        for vm in &vms {
+            page.add(match vm::record(vm) {
+                None => Err(bad_record(&reply)),
+                // A near miss is not worth further requests.
+                Some(record) if name.is_some_and(|name| !is_named(&record.facts, name)) => Ok(record),
+                Some(record) => self.complete(vm, record, None).await,
+            })?;
+        }
+        Ok(page)
+    }
+
+    fn credential_scope(&self, _: &Locator) -> Option<String> {
+        Some(self.client.account())
     }
 }
 

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_with::{As, DisplayFromStr, PickFirst, Same};
 
-use crate::cloud::common::lenient::{Addresses, List, Text, lenient_structs};
+use crate::cloud::common::lenient::{Addresses, List, Records, Text, lenient_structs};
 
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub enum Vms {
-    Listed { vm: Vec<Vm> },
+    Listed { vm: Records<Machine> },
     Empty(Empty),
 }
 
@@ -18,7 +18,7 @@ pub struct Empty {}
 
 lenient_structs! {
     /// A collection is `None` unless its link was followed.
-    pub struct Vm {
+    pub struct Machine {
         pub id: Text,
         pub name: Text,
         pub fqdn: Text,
@@ -69,21 +69,11 @@ lenient_structs! {
     pub struct MacAddress { pub address: Text }
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged)]
 pub enum VersionedStatus {
-    V3 { state: Status },
-    V4(Status),
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    #[serde(alias = "migrating")]
-    Up,
-    Down,
-    #[serde(other)]
-    Other,
+    V3 { state: Text },
+    V4(Text),
 }
 
 /// The engine writes most numbers as strings.

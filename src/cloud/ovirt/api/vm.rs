@@ -1,27 +1,31 @@
-//! An engine's description of a VM, in API v4 or v3, as facts.
+//! An engine's description of a VM, in API v4 or v3, as our record of it.
 
 use std::net::IpAddr;
 
-use super::types::{Device, Number, Status, Topology, VersionedStatus, Vm, VmNic};
-use crate::model::{Facts, InstanceState, Interfaces, Known, Mac, Nic, Resources, is_routable, parse_uuid};
+use super::types::{Device, Machine, Number, Topology, VersionedStatus, VmNic};
+use crate::model::text::excerpt;
+use crate::model::{Facts, Interfaces, Known, Mac, Nic, Resources, Vm, VmState, is_routable, parse_uuid};
 
 /// What the VM's own document tells without any link followed. `None` if it is no VM.
-pub fn facts(vm: &Vm) -> Option<Facts> {
-    let (VersionedStatus::V3 { state: status } | VersionedStatus::V4(status)) = vm.status?;
+pub fn record(vm: &Machine) -> Option<Vm> {
+    let (VersionedStatus::V3 { state: status } | VersionedStatus::V4(status)) = vm.status.as_ref()?;
+    let status = excerpt(status.get()?);
+    let state = match status.as_str() {
+        "up" | "migrating" => VmState::Running,
+        // A VM that is being started is no longer `down`.
+        "down" => VmState::Off,
+        _ => VmState::Other,
+    };
     let memory_mib = vm.memory.map(|Number(bytes)| bytes >> 20);
     let resources = Resources { vcpus: vcpus(&vm.cpu.topology), memory_mib, ..Resources::default() };
-    Some(Facts {
+    let facts = Facts {
         name: vm.name.known(),
         hostname: Known::text(vm.fqdn.get().or(vm.guest_info.fqdn.get())),
         host_id: vm.host.id.known(),
-        state: Known::Value(match status {
-            Status::Up => InstanceState::Running,
-            Status::Down => InstanceState::Stopped,
-            Status::Other => InstanceState::Other,
-        }),
         resources: Known::or_unknown(resources.if_any()),
         ..Facts::with_id(parse_uuid(vm.id.get()?)?)
-    })
+    };
+    Some(Vm::new(facts, state, status))
 }
 
 fn vcpus(topology: &Topology) -> Option<u64> {

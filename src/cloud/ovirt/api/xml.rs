@@ -10,13 +10,14 @@ const LISTS: [(&str, &str); 5] =
 const DEEPEST: usize = 8;
 /// Of tags and attributes: as many as fit in a small machine's memory, twice parsed.
 const MOST_PARTS: usize = 100_000;
+pub const TOO_LARGE: &str = "more than the limit of 100,000 XML tags and attributes";
 /// Text that becomes a fact is copied several times, and no fact is this long.
 const LONGEST_TEXT: usize = 4 << 10;
 
 /// The content of the root element, which must be named `root`.
 pub fn parse(bytes: &[u8], root: &str) -> Result<Value, &'static str> {
     if bytes.iter().filter(|byte| matches!(byte, b'<' | b'=')).count() > MOST_PARTS {
-        return Err("more than the limit of 100,000 XML tags and attributes");
+        return Err(TOO_LARGE);
     }
     let document = str::from_utf8(bytes).ok().and_then(|text| Document::parse(text).ok());
     let element = document.as_ref().map(Document::root_element).filter(|element| element.has_tag_name(root));

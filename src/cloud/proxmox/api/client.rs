@@ -13,9 +13,8 @@ use crate::cloud::CloudContext;
 use crate::cloud::common::api::{below, foreign_reply};
 use crate::cloud::common::lenient::{List, Text, lenient_structs};
 use crate::cloud::proxmox::config::ClusterConfig;
-use crate::model::Failure;
 use crate::model::text::excerpt;
-use crate::net::{ApiClient, Reply, Request, Tls};
+use crate::net::{ApiClient, ApiError, Reply, Request, Tls};
 
 /// Short, since a silent cluster holds up the answer about the others.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -60,30 +59,30 @@ impl Client {
     }
 
     /// The VMs that the token may see. The server leaves the others out without a word.
-    pub async fn vms(&self) -> Result<Vec<Resource>, Failure> {
+    pub async fn vms(&self) -> Result<Vec<Resource>, ApiError> {
         let reply = self.get(&["cluster", "resources"], Some("type=vm")).await?;
         let mut guests: Vec<Resource> = self.data(&reply)?;
         if guests.is_empty() {
             let why = format!("the token for {} sees no VM", self.entry);
-            return Err(Failure::Fatal(format!("{why}; give both it and its user the right VM.Audit on /vms")));
+            return Err(ApiError::Forbidden(format!("{why}; give both it and its user the right VM.Audit on /vms")));
         }
         guests.retain(Resource::is_vm);
         Ok(guests)
     }
 
     /// Without `current`, changes that wait for the VM's next start would show.
-    pub async fn config(&self, vm: &Resource) -> Result<Config, Failure> {
+    pub async fn config(&self, vm: &Resource) -> Result<Config, ApiError> {
         self.ask_host(vm, &["config"], Some("current=1")).await
     }
 
     /// The list's status is up to ten seconds old. This one is not.
-    pub async fn live_status(&self, vm: &Resource) -> Result<Status, Failure> {
+    pub async fn live_status(&self, vm: &Resource) -> Result<Status, ApiError> {
         self.ask_host(vm, &["status", "current"], None).await.map(|current: Current| current.status)
     }
 
     /// `None` for a missing VM, which only its words tell from any other 500. The server checks the token's rights
     /// before it looks for the VM.
-    pub async fn config_if_any(&self, vm: &Resource) -> Result<Option<Config>, Failure> {
+    pub async fn config_if_any(&self, vm: &Resource) -> Result<Option<Config>, ApiError> {
         let reply = self.get(&["nodes", vm.host(), "qemu", &vm.vmid.to_string(), "config"], Some("current=1")).await?;
         let missing = format!("/{}.conf' does not exist", vm.vmid);
         let is_missing = reply.status == 500 && cause(&reply).is_some_and(|cause| cause.contains(&missing));
@@ -96,7 +95,7 @@ impl Client {
     }
 
     /// A host that is cut off from the others lists VMs where they were. A token that may not ask passes.
-    pub async fn check_quorum(&self) -> Result<(), Failure> {
+    pub async fn check_quorum(&self) -> Result<(), ApiError> {
         if !self.may_read_quorum.load(Ordering::Relaxed) {
             return Ok(());
         }
@@ -105,7 +104,7 @@ impl Client {
             self.may_read_quorum.store(false, Ordering::Relaxed);
         } else if self.data::<List<ClusterEntry>>(&reply)?.iter().any(|entry| entry.quorate == Some(Flag(false))) {
             let why = format!("the cluster of {} has no quorum, so its list may be out of date", self.entry);
-            return Err(Failure::retry(format!("{why}; check pvecm status on its hosts")));
+            return Err(ApiError::partial(format!("{why}; check pvecm status on its hosts")));
         }
         Ok(())
     }
@@ -115,24 +114,24 @@ impl Client {
         vm: &Resource,
         path: &[&str],
         query: Option<&str>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         let vmid = vm.vmid.to_string();
         let reply = self.get(&[&["nodes", vm.host(), "qemu", &vmid], path].concat(), query).await?;
         if HOST_UNREACHABLE.contains(&reply.status.as_u16()) {
             let (host, entry) = (excerpt(vm.host()), &self.entry);
-            return Err(Failure::Unreachable(format!("host {host} of {entry} is down, so its VMs cannot be read")));
+            return Err(ApiError::partial(format!("host {host} of {entry} is down, so its VMs cannot be read")));
         }
         // A VM that has just moved or gone is a 500 like any other fault, so it is retried and never taken as absent.
         self.data(&reply)
     }
 
-    async fn get(&self, path: &[&str], query: Option<&str>) -> Result<Reply, Failure> {
+    async fn get(&self, path: &[&str], query: Option<&str>) -> Result<Reply, ApiError> {
         let mut url = below(&self.base, path);
         url.set_query(query);
         self.http.send(Request::get(url).header("authorization", self.authorization.expose_secret())).await
     }
 
-    fn data<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Failure> {
+    fn data<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, ApiError> {
         let url_setting = format!("url for {}", self.entry);
         if reply.status.is_success() {
             let data = reply.json::<Body>()?.data;

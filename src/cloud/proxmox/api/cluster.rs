@@ -10,8 +10,9 @@ use tokio::time::{Instant, timeout};
 use super::client::Client;
 use super::vm::{Config, Resource, Status};
 use crate::host::lock;
+use crate::model::Facts;
 use crate::model::text::excerpt;
-use crate::model::{Facts, Failure};
+use crate::net::ApiError;
 
 /// A host has three workers for its API.
 const READS_AT_ONCE: usize = 3;
@@ -66,7 +67,7 @@ impl Vm<'_> {
 pub struct Listing<'a> {
     pub vms: Vec<Vm<'a>>,
     /// Why there may be more.
-    pub failure: Option<Failure>,
+    pub failure: Option<ApiError>,
     /// The UUIDs that were last seen where nothing can be read now.
     pub unreadable: BTreeSet<String>,
 }
@@ -86,32 +87,28 @@ impl Cluster {
         Self { client, configs: Mutex::default(), places: Mutex::default(), silent_at: Mutex::default() }
     }
 
-    pub async fn list(&self) -> Result<Vec<Resource>, Failure> {
+    pub async fn list(&self) -> Result<Vec<Resource>, ApiError> {
         let vms = self.client.vms().await?;
         self.client.check_quorum().await.map(|()| vms)
     }
 
     /// Beside other clusters, which a silent one must not hold up at every look-up.
-    pub async fn list_promptly(&self) -> Result<Vec<Resource>, Failure> {
+    pub async fn list_promptly(&self) -> Result<Vec<Resource>, ApiError> {
         if lock(&self.silent_at).is_none_or(|time| time.elapsed() > SKIP_SILENT_FOR) {
             match timeout(LIST_LIMIT, self.list()).await {
                 Ok(listed) => return listed,
                 Err(_) => *lock(&self.silent_at) = Some(Instant::now()),
             }
         }
-        Err(Failure::retry(format!("the cluster of region {} gives no answer", excerpt(&self.client.region))))
-    }
-
-    pub fn has_seen(&self, id: &str) -> bool {
-        lock(&self.places).contains_key(id)
+        Err(ApiError::partial(format!("the cluster of region {} gives no answer", excerpt(&self.client.region))))
     }
 
     /// Fails unless the VM is gone from where it was last seen. A lost right would hide it from the list too.
-    pub async fn check_not_hidden(&self, id: &str) -> Result<(), Failure> {
+    pub async fn check_not_hidden(&self, id: &str) -> Result<(), ApiError> {
         let Some(entry) = lock(&self.places).get(id).cloned() else { return Ok(()) };
         match self.client.config_if_any(&entry).await? {
             Some(config) if config.uuid.as_deref() == Some(id) => {
-                Err(Failure::retry(format!("VM {} exists, but the cluster's list leaves it out", entry.vmid)))
+                Err(ApiError::partial(format!("VM {} exists, but the cluster's list leaves it out", entry.vmid)))
             }
             _ => Ok(()),
         }
@@ -120,7 +117,7 @@ impl Cluster {
     /// The VMs among `entries` that are `wanted`.
     pub async fn listing(
         &self,
-        entries: &Result<Vec<Resource>, Failure>,
+        entries: &Result<Vec<Resource>, ApiError>,
         wanted: impl Fn(&Resource) -> bool,
     ) -> Listing<'_> {
         let entries = match entries {
@@ -143,7 +140,7 @@ impl Cluster {
     }
 
     /// Reads the config only if it may have changed, and not from a host that has just failed.
-    async fn recall(&self, entry: &Resource, host_failures: &Mutex<BTreeMap<String, Failure>>) -> Listing<'_> {
+    async fn recall(&self, entry: &Resource, host_failures: &Mutex<BTreeMap<String, ApiError>>) -> Listing<'_> {
         let known = lock(&self.configs).get(&entry.vmid).map(|known| (known.config.clone(), known.holds_for(entry)));
         let host_failure = lock(host_failures).get(entry.host()).cloned();
         let outcome = match (&known, host_failure) {
@@ -164,7 +161,7 @@ impl Cluster {
     }
 
     /// Reads the VM's config now. `None` if it has no UUID.
-    pub async fn read(&self, entry: &Resource) -> Result<Option<Vm<'_>>, Failure> {
+    pub async fn read(&self, entry: &Resource) -> Result<Option<Vm<'_>>, ApiError> {
         let read_at = Instant::now();
         let config = self.client.config(entry).await?;
         let vm = self.vm(entry, &config);

@@ -11,17 +11,18 @@ use async_trait::async_trait;
 use futures_util::future::{join, join_all, try_join_all};
 
 use super::config;
-use crate::cloud::{Api, CloudContext, Page, Presence};
+use crate::cloud::{Api, CloudContext, Page, Wanted};
 use crate::config::ConfigError;
 use crate::host::lock;
 use crate::model::text::{self, excerpt};
-use crate::model::{Facts, Failure, InstanceState, Known};
+use crate::model::{self, Facts, InstanceState, Known, Locator, VmState};
+use crate::net::ApiError;
 use client::Client;
 use cluster::{Cluster, Listing, Vm};
 use vm::{Resource, Status};
 
 /// Each cluster's list, in their order.
-type Lists = [Result<Vec<Resource>, Failure>];
+type Lists = [Result<Vec<Resource>, ApiError>];
 
 pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let clusters = config::clusters(context)?.into_iter().map(|config| Cluster::new(Client::new(context, config)));
@@ -37,7 +38,7 @@ struct Clusters {
 }
 
 impl Clusters {
-    async fn lists(&self) -> Vec<Result<Vec<Resource>, Failure>> {
+    async fn lists(&self) -> Vec<Result<Vec<Resource>, ApiError>> {
         if let [only] = &self.clusters[..] {
             return vec![only.list().await];
         }
@@ -52,7 +53,7 @@ impl Clusters {
     }
 
     /// Any VM. What is said of it must hold even if it has a copy where nothing can be read.
-    async fn find(&self, id: &str) -> Result<Option<Facts>, Failure> {
+    async fn find(&self, id: &str) -> Result<Option<Facts>, ApiError> {
         let Listing { mut vms, failure, unreadable } = self.listing(&self.lists().await, |_, _| true).await;
         vms.retain(|vm| vm.id() == id);
         let vm = match (&vms[..], failure) {
@@ -67,7 +68,7 @@ impl Clusters {
         if vm.entry.state() == InstanceState::Stopped {
             let (again, status) = join(vm.cluster.read(&vm.entry), vm.cluster.client.live_status(&vm.entry)).await;
             if again?.is_none_or(|again| again.id() != id) {
-                return Err(Failure::retry(format!("VM {} was replaced while it was read", vm.entry.vmid)));
+                return Err(ApiError::partial(format!("VM {} was replaced while it was read", vm.entry.vmid)));
             }
             facts.state = Known::Value(match status? {
                 Status::Running => InstanceState::Running,
@@ -88,7 +89,7 @@ impl Clusters {
     }
 
     /// This machine where it was found before, in two requests. `None` if it is no longer there.
-    async fn find_self_again(&self, id: &str) -> Result<Option<Facts>, Failure> {
+    async fn find_self_again(&self, id: &str) -> Result<Option<Facts>, ApiError> {
         let Some((region, vmid)) = lock(&self.own_place).clone() else { return Ok(None) };
         let Some(cluster) = self.clusters.iter().find(|each| each.client.region == region) else { return Ok(None) };
         let Some(entry) = cluster.client.vms().await?.into_iter().find(|vm| vm.vmid == vmid) else { return Ok(None) };
@@ -99,7 +100,7 @@ impl Clusters {
     }
 
     /// This machine, among the VMs that are named like it, else among all.
-    async fn find_self(&self, id: &str) -> Result<Facts, Failure> {
+    async fn find_self(&self, id: &str) -> Result<Facts, ApiError> {
         let lists = self.lists().await;
         let hostname = self.context.host.hostname().unwrap_or_default();
         let is_namesake = |_: &Cluster, entry: &Resource| {
@@ -119,8 +120,8 @@ impl Clusters {
                 Ok(vm.facts.clone())
             }
             (_, Some(failure)) => Err(failure),
-            _ if copies.is_empty() => Err(Failure::Fatal(format!("it lists no VM with the UUID {id}; {rights}"))),
-            _ => Err(Failure::Fatal(format!(
+            _ if copies.is_empty() => Err(ApiError::Rejected(format!("it lists no VM with the UUID {id}; {rights}"))),
+            _ => Err(ApiError::Rejected(format!(
                 "{} has this machine's UUID but none of its MACs, as a restored copy would; {rights}",
                 places(&copies)
             ))),
@@ -130,33 +131,30 @@ impl Clusters {
 
 #[async_trait]
 impl Api for Clusters {
-    async fn get(&self, id: &str) -> Result<Option<Facts>, Failure> {
-        if self.context.is_query {
-            return self.find(id).await;
-        }
+    async fn this_machine(&self, id: &str) -> Result<Option<model::Vm>, ApiError> {
         match self.find_self_again(id).await? {
-            None => self.find_self(id).await.map(Some),
-            found => Ok(found),
+            None => self.find_self(id).await.map(record).map(Some),
+            found => Ok(found.map(record)),
         }
     }
 
     /// A VM counts as stopped only once its host has confirmed that, and with no lock.
-    async fn presence(&self, id: &str) -> Result<Presence, Failure> {
+    async fn get(&self, Wanted { id, .. }: &Wanted) -> Result<Option<model::Vm>, ApiError> {
         let found = self.find(id).await?;
         if found.is_none() {
             try_join_all(self.clusters.iter().map(|cluster| cluster.check_not_hidden(id))).await?;
         }
-        Ok(Presence::of(found, true))
+        Ok(found.map(record))
     }
 
     /// Only for a VM whose VM id we know, since without that a hidden VM cannot be told from a deleted one.
-    fn view(&self, id: &str) -> Option<String> {
+    fn credential_scope(&self, locator: &Locator) -> Option<String> {
         let accounts = || text::join(self.clusters.iter().map(|cluster| cluster.client.account()), " ");
-        self.clusters.iter().any(|cluster| cluster.has_seen(id)).then(accounts)
+        locator.contains_key("vmid").then(accounts)
     }
 
     /// There is only one page. A `name` may also be a provider ID with a VM id.
-    async fn page(&self, name: Option<&str>, _: Option<&str>) -> Result<Page, Failure> {
+    async fn page(&self, name: Option<&str>, _: Option<&str>) -> Result<Page, ApiError> {
         let is_named = |cluster: &Cluster, entry: &Resource, name: &str| {
             entry.name.get().is_none_or(|own| own.eq_ignore_ascii_case(name))
                 || entry.provider_id(&cluster.client.region) == name
@@ -179,18 +177,23 @@ impl Api for Clusters {
         let mut instances = Vec::new();
         for (id, mut vms) in by_id {
             match vms.len() {
-                1 => instances.extend(vms.pop().map(|vm| vm.facts)),
+                1 => instances.extend(vms.pop().map(|vm| record(vm.facts))),
                 _ if name.is_some() => return Err(ambiguous(&id, &vms)),
                 _ => tracing::warn!("left out of the list: {}", ambiguous(&id, &vms)),
             }
         }
-        Ok(Page { instances, next: None })
+        Ok(Page { vms: instances, ..Page::default() })
     }
+}
 
-    fn is_other_provider_id(&self, text: &str) -> bool {
-        let place = text.strip_prefix("proxmox://").and_then(|rest| rest.split_once('/'));
-        place.is_some_and(|(_, vmid)| vmid.parse::<u32>().is_ok())
-    }
+fn record(facts: Facts) -> model::Vm {
+    let (state, status) = match facts.state.value() {
+        Some(InstanceState::Running) => (VmState::Running, "running"),
+        Some(InstanceState::Stopped) => (VmState::Off, "stopped"),
+        _ => (VmState::Other, "unknown"),
+    };
+    let locator = facts.vmid.value().map(|vmid| ("vmid".to_owned(), vmid.clone())).into_iter().collect();
+    model::Vm { locator, ..model::Vm::new(facts, state, status) }
 }
 
 fn first_label(name: &str) -> &str {
@@ -201,7 +204,7 @@ fn places(vms: &[Vm]) -> String {
     text::join(vms.iter().map(|vm| format!("VM {} in {}", vm.entry.vmid, excerpt(&vm.cluster.client.region))), " and ")
 }
 
-fn ambiguous(id: &str, vms: &[Vm]) -> Failure {
+fn ambiguous(id: &str, vms: &[Vm]) -> ApiError {
     let remedy = "give the copy a new one with qm set VMID --smbios1 uuid=UUID";
-    Failure::Fatal(format!("{} share the UUID {id}, as after a restore; {remedy}", places(vms)))
+    ApiError::Rejected(format!("{} share the UUID {id}, as after a restore; {remedy}", places(vms)))
 }
