@@ -48,6 +48,7 @@ impl Invocation {
             },
         };
         let given = given.over(file).over(capture.as_ref().map(captured_settings).unwrap_or_default());
+        warnings.extend_from_slice(given.warnings());
         let mut settings = Settings::from_layer(&given, &cloud::names())?;
         if settings.offline && std::mem::take(&mut settings.sync.enabled) {
             warnings.push("the Node is not synced, because offline is on".into());

@@ -73,10 +73,10 @@ impl CloudConfigs {
             (None, None) => CloudConfig::default(),
         };
         if config.is_yaml && cloud.config.yaml_path.is_none() {
-            return Err(config.error(
-                "",
-                &format!("it reads as YAML, but {} needs [Section] headers and lines of key = value", cloud.name),
-            ));
+            // No cloud is named, since this one may be only a candidate.
+            let why = "it is YAML, where [Section] headers and lines of key = value are expected; \
+                give the config of the cloud's own Kubernetes provider";
+            return Err(config.error("", why));
         }
         Ok(config)
     }

@@ -8,11 +8,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ConfigError, gcfg, parse_duration, typed_text, yaml};
+use super::{ConfigError, gcfg, parse_duration, parse_switch, typed_text, yaml};
+use crate::model::text::excerpt;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub section: String,
+    /// As in `[Section "subsection"]`.
+    #[serde(skip)]
+    pub subsection: Option<String>,
     pub key: String,
     /// `None` for a key without `=`.
     pub value: Option<String>,
@@ -25,7 +29,7 @@ pub struct Entry {
 impl Entry {
     /// `name` is `section.key`, in lower case.
     fn is(&self, name: &str) -> bool {
-        name.split_once('.') == Some((&self.section, &self.key))
+        self.subsection.is_none() && name.split_once('.') == Some((&self.section, &self.key))
     }
 }
 
@@ -96,11 +100,7 @@ impl CloudConfig {
     pub fn boolean(&self, name: &str) -> Result<bool, ConfigError> {
         let is_null = |entry: &Entry| self.is_yaml && entry.value.as_deref() == Some("");
         self.entries.iter().filter(|entry| entry.is(name) && !is_null(entry)).try_fold(false, |_, entry| {
-            entry
-                .value
-                .as_deref()
-                .map_or(Ok(true), super::layers::parse_switch)
-                .map_err(|why| self.error_at(entry, &why))
+            entry.value.as_deref().map_or(Ok(true), parse_switch).map_err(|why| self.error_at(entry, &why))
         })
     }
 
@@ -128,16 +128,25 @@ impl CloudConfig {
         ConfigError(format!("{}:{line} {}: {why}", self.path, entry.key))
     }
 
-    /// A warning for each of the first few values that a `#` or `;` seems to have cut short.
+    /// A warning for each of the first few values that a `#` or `;` seems to have cut short, and for a further cloud.
     pub fn warnings(&self) -> Vec<String> {
-        const MOST_WARNINGS: usize = 5;
+        const MAX_WARNINGS: usize = 5;
         let advice =
             "the value ends at # or ;, which starts a comment; if that is part of the value, put it in double quotes";
         let mut cut = self.entries.iter().filter(|entry| entry.cut_by_comment);
-        let mut warnings = Vec::from_iter(cut.by_ref().take(MOST_WARNINGS).map(|entry| self.error_at(entry, advice).0));
+        let mut warnings = Vec::from_iter(cut.by_ref().take(MAX_WARNINGS).map(|entry| self.error_at(entry, advice).0));
         if let more @ 1.. = cut.count() {
             warnings.push(format!("{}: {more} more values end at # or ;", self.path));
         }
+        let further_cloud =
+            |entry: &Entry| entry.subsection.as_deref().filter(|_| entry.section == "global").map(excerpt);
+        warnings.extend(self.entries.iter().find_map(further_cloud).map(|name| {
+            format!(
+                "{}: [Global \"{name}\"] is not read, and neither is any other named [Global]; \
+                 for several clouds or regions, see docs/mixed-clusters.md",
+                self.path
+            )
+        }));
         warnings
     }
 
@@ -154,8 +163,7 @@ impl CloudConfig {
 }
 
 fn looks_like_yaml(text: &str) -> bool {
-    // YAML's lines may end in a bare CR.
-    let mut lines = text.split(if text.contains('\n') { '\n' } else { '\r' }).map(str::trim);
+    let mut lines = text.split(['\r', '\n']).map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', ';']));
     first.is_some_and(|line| {
         line.starts_with("---") || line.split(['=', '[']).next().is_some_and(|start| start.contains([':', '{']))

@@ -7,18 +7,13 @@ use std::str::Chars;
 
 use super::Entry;
 
-const MOST_KEYS: usize = 10_000;
+const MAX_KEYS: usize = 10_000;
 const LONGEST_NAME: usize = 256;
-pub(super) const CODE_FENCE: &str = "a Markdown code fence; remove the lines that start with ```";
-pub(super) const NO_BREAK_SPACE: char = '\u{a0}';
+const NO_BREAK_SPACE: char = '\u{a0}';
 
-/// The entries in order, with section and key names in lower case. Subsections are left out.
+/// The entries in order, with section and key names in lower case. Unlike in gcfg, a CR alone ends a line too.
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
-    // gcfg refuses a NUL. It takes a bare CR for a blank, and so would read such a file as one comment.
-    let is_one_line = !text.contains('\n');
-    if let Some(at) = text.lines().position(|line| line.contains('\0') || (is_one_line && line.trim().contains('\r'))) {
-        return Err(format!("line {}: a NUL or a bare CR; save the file as UTF-8, with LF or CRLF line ends", at + 1));
-    }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut scanner = Scanner { chars: text.chars().peekable(), line: 1 };
     scanner.entries().map_err(|why| format!("line {}: {why}", scanner.line))
 }
@@ -26,12 +21,6 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
 struct Scanner<'a> {
     chars: Peekable<Chars<'a>>,
     line: usize,
-}
-
-enum Place {
-    BeforeAnySection,
-    Section(String),
-    Subsection,
 }
 
 type Scanned<T> = Result<T, &'static str>;
@@ -42,26 +31,22 @@ const OPEN_QUOTE: &str = "a double quote is never closed; write a literal one as
 
 impl Scanner<'_> {
     fn entries(&mut self) -> Scanned<Vec<Entry>> {
-        let (mut entries, mut place) = (Vec::new(), Place::BeforeAnySection);
+        let (mut entries, mut place) = (Vec::new(), None);
         loop {
             self.skip_blanks();
             match self.chars.peek() {
                 None => return Ok(entries),
                 Some('\n' | '#' | ';') => {}
-                Some('`') => return Err(CODE_FENCE),
-                Some('[') => place = self.header()?,
+                Some('[') => place = Some(self.header()?),
                 Some(_) => {
                     let entry = self.entry()?;
-                    match &place {
-                        Place::BeforeAnySection => {
-                            return Err("a key comes before any section; put a header such as [Global] above it");
-                        }
-                        _ if entries.len() == MOST_KEYS => {
-                            return Err("over the limit of 10,000 keys; check that this is the right file");
-                        }
-                        Place::Section(section) => entries.push(Entry { section: section.clone(), ..entry }),
-                        Place::Subsection => {}
+                    let (section, subsection) = place
+                        .clone()
+                        .ok_or("a key comes before any section; put a header such as [Global] above it")?;
+                    if entries.len() == MAX_KEYS {
+                        return Err("over the limit of 10,000 keys; check that this is the right file");
                     }
+                    entries.push(Entry { section, subsection, ..entry });
                 }
             }
             while self.chars.next().is_some_and(|c| c != '\n') {}
@@ -69,20 +54,18 @@ impl Scanner<'_> {
         }
     }
 
-    fn header(&mut self) -> Scanned<Place> {
+    /// The names of the section and its subsection.
+    fn header(&mut self) -> Scanned<(String, Option<String>)> {
         self.chars.next();
         self.skip_blanks();
-        let mut place = Place::Section(self.name()?);
+        let mut place = (self.name()?, None);
         if self.take('"') {
-            if self.take('"') {
-                return Err("a subsection's name is empty");
+            let mut name = String::new();
+            self.quoted(&mut name)?;
+            if name.is_empty() || name.len() > LONGEST_NAME {
+                return Err("a subsection's name is empty, or over the limit of 256 bytes");
             }
-            while !self.take('"') {
-                if self.quoted_char()? == '\\' && !(self.take('\\') || self.take('"')) {
-                    return Err("a subsection's name has a backslash that escapes nothing");
-                }
-            }
-            place = Place::Subsection;
+            place.1 = Some(name);
             self.skip_blanks();
         }
         if !self.take(']') {
@@ -122,7 +105,6 @@ impl Scanner<'_> {
             match c {
                 '"' => self.quoted(&mut value)?,
                 '\\' => {
-                    self.take('\r');
                     if self.take('"') {
                         value.push('"');
                     } else if self.take('\n') {
@@ -133,7 +115,6 @@ impl Scanner<'_> {
                         );
                     }
                 }
-                '\r' => {}
                 _ => value.push(c),
             }
             if !is_blank(c) {
@@ -155,7 +136,6 @@ impl Scanner<'_> {
                     't' => '\t',
                     _ => return Err("an unknown escape inside quotes; write a literal backslash twice"),
                 }),
-                '\r' => {}
                 c => value.push(c),
             }
         }
@@ -181,7 +161,7 @@ impl Scanner<'_> {
 }
 
 fn is_blank(c: char) -> bool {
-    matches!(c, ' ' | '\t' | '\r')
+    matches!(c, ' ' | '\t')
 }
 
 #[cfg(test)]
@@ -230,10 +210,5 @@ mod tests {
             assert!(error.starts_with("line 3: ") && !error.contains("CANARY"), "{line}: {error}");
         }
         assert!(parse("k=v").unwrap_err().contains("before any section"));
-    }
-
-    #[test]
-    fn subsections_are_left_out() {
-        assert_eq!(parse("[Global \"x\"]\nregion=a\n").unwrap().len(), 0);
     }
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::catalog::{Kind, Setting};
-use super::{ConfigError, printed};
+use super::{ConfigError, parse_switch, printed};
 use crate::model::text::{closest, excerpt};
 
-const MOST_ITEMS: usize = 1000;
+const MAX_ITEMS: usize = 1000;
+const MAX_WARNINGS: usize = 5;
+pub(super) const USE_COMMAS: &str = "put commas between items";
 
 /// One occurrence of a setting.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,11 +21,26 @@ pub struct Given {
 
 /// The settings from one place, or from several laid over each other.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Layer(BTreeMap<Setting, Vec<Given>>);
+pub struct Layer {
+    given: BTreeMap<Setting, Vec<Given>>,
+    warnings: Vec<String>,
+}
 
 impl Layer {
     pub fn add(&mut self, setting: Setting, value: &str, origin: String) {
-        self.0.entry(setting).or_default().push(Given { value: value.to_owned(), origin });
+        self.given.entry(setting).or_default().push(Given { value: value.to_owned(), origin });
+    }
+
+    /// Only the first few are kept.
+    pub(super) fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// What may have been meant otherwise than it is read.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Empty variables count as unset. Returns a warning for each that looks like a mistyped setting.
@@ -53,15 +70,16 @@ impl Layer {
 
     /// This layer, with `lower` supplying each setting that it does not give.
     pub fn over(mut self, lower: Self) -> Self {
-        for (setting, given) in lower.0 {
-            self.0.entry(setting).or_insert(given);
+        for (setting, given) in lower.given {
+            self.given.entry(setting).or_insert(given);
         }
+        self.warnings.extend(lower.warnings);
         self
     }
 
     /// Each setting with its values: all of a list's, else the last.
     pub fn values(&self) -> impl Iterator<Item = (Setting, Vec<&str>)> {
-        self.0.iter().map(|(setting, given)| {
+        self.given.iter().map(|(setting, given)| {
             let from = if matches!(setting.kind(), Kind::List(_)) { 0 } else { given.len().saturating_sub(1) };
             (*setting, given[from..].iter().map(|given| given.value.as_str()).collect())
         })
@@ -69,7 +87,7 @@ impl Layer {
 
     fn given_or_default(&self, setting: Setting) -> Vec<Given> {
         let default = || vec![Given { value: setting.default().to_owned(), origin: setting.to_string() }];
-        self.0.get(&setting).cloned().unwrap_or_else(default)
+        self.given.get(&setting).cloned().unwrap_or_else(default)
     }
 
     /// The last value. An empty one stands for the default.
@@ -89,12 +107,13 @@ impl Layer {
         let all = self.given_or_default(setting);
         let items = all.iter().flat_map(|given| given.value.split(',').map(move |item| (given, item.trim())));
         let items = items.filter(|(_, item)| !item.is_empty());
-        if let Some((given, _)) = items.clone().nth(MOST_ITEMS) {
+        if let Some((given, _)) = items.clone().nth(MAX_ITEMS) {
             return Err(ConfigError(format!(
                 "{}: the list is over the limit of 1,000 items; shorten it",
                 given.origin
             )));
         }
+        let parse = |item: &str| if item.contains(';') { Err(USE_COMMAS.into()) } else { parse(item) };
         items.map(|(given, item)| checked(given, item, &parse)).collect()
     }
 
@@ -123,12 +142,4 @@ fn checked<T>(given: &Given, value: &str, parse: &impl Fn(&str) -> Result<T, Str
         let shown = if value.contains('@') { String::new() } else { format!(" \"{}\"", excerpt(value)) };
         ConfigError(format!("{}: bad value{shown}: {why}", given.origin))
     })
-}
-
-pub(super) fn parse_switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err("write true or false".into()),
-    }
 }

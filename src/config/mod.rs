@@ -3,20 +3,22 @@
 pub mod catalog;
 mod cloud_config;
 mod cluster;
-mod duration;
 pub mod gcfg;
 mod layers;
 pub mod printed;
 mod settings;
 pub mod settings_file;
+mod values;
 pub mod yaml;
+
+use std::borrow::Cow;
 
 pub use catalog::Setting;
 pub use cloud_config::{CloudConfig, Entry};
 pub use cluster::{ClusterSettings, LeaseName, Lifecycle};
-pub use duration::parse_duration;
 pub use layers::{Given, Layer};
 pub use settings::{ApiMode, LogFormat, NodeSync, Settings, Target};
+pub use values::{parse_duration, parse_switch};
 
 pub const OUTPUT_DIR: &str = "/run/nodemeta";
 pub const STATE_DIR: &str = "/var/lib/nodemeta";
@@ -26,12 +28,17 @@ pub const STATE_DIR: &str = "/var/lib/nodemeta";
 #[error("{0}")]
 pub struct ConfigError(pub String);
 
-/// The text of a file that a person typed: UTF-8, or what its byte order mark says.
+/// The text of a file: UTF-8, or what its byte order mark says. Any other byte becomes U+FFFD.
+pub fn lossy_text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The same for a file of settings or secrets, in which no byte may be guessed. A NUL is the sign of UTF-16.
 pub fn typed_text(bytes: &[u8]) -> Result<String, String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        let line = text.chars().take_while(|c| *c != char::REPLACEMENT_CHARACTER).filter(|c| *c == '\n').count() + 1;
-        return Err(format!("line {line}: not UTF-8; save the file as UTF-8"));
+    let is_bad = |c: char| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER);
+    match text.lines().position(|line| line.contains(is_bad)) {
+        Some(index) => Err(format!("line {}: not UTF-8; save the file as UTF-8", index + 1)),
+        None => Ok(text.into_owned()),
     }
-    Ok(text.into_owned())
 }

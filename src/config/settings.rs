@@ -9,6 +9,7 @@ use strum::{IntoStaticStr, VariantArray};
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
+use super::layers::USE_COMMAS;
 use super::{ClusterSettings, ConfigError, Layer, Setting, parse_duration};
 use crate::model::text::{closest, join};
 use crate::model::{Family, Field, IpFamily, NodeIpSource, NodeOptions, ProviderIdFormat, Publish, TagLabel, labels};
@@ -192,7 +193,7 @@ fn node_options(given: &Layer) -> Result<NodeOptions, ConfigError> {
         host_label: given.switch(Setting::HostLabel)?,
         host_label_key: given.one(Setting::HostLabelKey, host_label_key)?,
         beta_labels: given.switch(Setting::BetaLabels)?,
-        skip_labels: given.list(Setting::SkipLabel, |key| Ok(key.to_owned()))?,
+        skip_labels: given.list(Setting::SkipLabel, label_key)?,
         node_ip_from: given.list(Setting::NodeIpFrom, node_ip_source)?,
         exclude_addresses: given.list(Setting::ExcludeAddress, cidr)?,
         ip_family,
@@ -247,6 +248,9 @@ fn node_ip_source(text: &str) -> Result<NodeIpSource, String> {
 
 fn fixed_label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    if value.contains('=') {
+        return Err(format!("a label's value cannot hold =; {USE_COMMAS}"));
+    }
     Ok((key.trim().to_owned(), value.trim().to_owned()))
 }
 
@@ -258,10 +262,20 @@ fn host_label_key(key: &str) -> Result<String, String> {
     }
 }
 
+fn label_key(text: &str) -> Result<String, String> {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("a label's key has only letters, digits and -_./; {USE_COMMAS}"))
+    }
+}
+
 fn tag_label(text: &str) -> Result<TagLabel, String> {
     let (tag, label) = text.rsplit_once('=').map_or((text, None), |(tag, label)| (tag.trim(), Some(label.trim())));
     if tag.is_empty() || label == Some("") {
         return Err("write KEY or KEY=LABEL".into());
+    } else if text.split_once('=').is_some_and(|(_, after)| after.trim().contains(char::is_whitespace)) {
+        return Err(USE_COMMAS.into());
     }
     Ok(TagLabel { tag: tag.to_owned(), label: label.map_or_else(|| labels::key_for_tag(tag), str::to_owned) })
 }

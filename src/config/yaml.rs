@@ -3,92 +3,62 @@
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_saphyr::granit_parser::ErrorKind::{
-    RecursionLimitExceeded, TabInBlockIndentation, TabInIndentation, TabInPlainScalar,
+use serde_saphyr::granit_parser::ErrorKind::{RecursionLimitExceeded, UnexpectedCharacter};
+use serde_saphyr::{
+    DoubleQuoted, DuplicateKeyPolicy, Error, ExternalMessageSource, MessageFormatter, UserMessageFormatter,
 };
-use serde_saphyr::{DoubleQuoted, DuplicateKeyPolicy, Error, ExternalMessageSource};
 
-use super::gcfg::{CODE_FENCE, NO_BREAK_SPACE};
 use crate::model::text::escape_unprintable;
 
-const MOST_VALUES: usize = 50_000;
-const MOST_TEXT: usize = 4 << 20;
+const MAX_VALUES: usize = 50_000;
+const MAX_TEXT: usize = 4 << 20;
 const TOO_LARGE: &str = "with its aliases expanded, the YAML is over the limit of 50,000 values, 4 MiB or 64 levels; \
     use fewer aliases, or remove what is not needed";
-const MALFORMED: &str =
-    "not the YAML that is expected here; check the indentation, and quote values with special characters";
 
-/// Parse into typed `String`s: an untyped `0123` would become a number.
-pub fn parse<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T, String> {
-    parse_with(text, DuplicateKeyPolicy::Error)
-}
-
-/// For a file whose own tools let a repeated key replace the earlier one.
-pub fn parse_keeping_last<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T, String> {
-    parse_with(text, DuplicateKeyPolicy::LastWins)
-}
-
-/// The first document, if there is one. `T` sees every key, even a repeated one.
-pub fn parse_first<T: DeserializeOwned>(text: &str) -> Result<Option<T>, String> {
-    let (mut input, options) = (text.as_bytes(), options(DuplicateKeyPolicy::PassThrough));
-    serde_saphyr::read_with_options(&mut input, options).next().transpose().map_err(|error| describe(&error, text))
-}
-
-fn parse_with<T: DeserializeOwned>(text: impl AsRef<str>, duplicate_keys: DuplicateKeyPolicy) -> Result<T, String> {
-    let text = text.as_ref();
-    serde_saphyr::from_str_with_options(text, options(duplicate_keys)).map_err(|error| describe(&error, text))
-}
-
-fn options(duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        duplicate_keys: duplicate_keys,
+/// Reads as kubectl does: the first document, in which a repeated key replaces the earlier one. An empty file
+/// gives the default. Parse into typed `String`s: an untyped `0123` would become a number.
+pub fn parse<T: DeserializeOwned + Default>(text: impl AsRef<str>) -> Result<T, String> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_nodes: MOST_VALUES,
-            max_total_scalar_bytes: MOST_TEXT,
-            max_recorded_anchor_events: 2 * MOST_VALUES,
-            max_recorded_anchor_bytes: 2 * MOST_TEXT,
+            max_nodes: MAX_VALUES,
+            max_total_scalar_bytes: MAX_TEXT,
+            max_recorded_anchor_events: 2 * MAX_VALUES,
+            max_recorded_anchor_bytes: 2 * MAX_TEXT,
             // It would refuse a hundred clouds that share one anchor.
             enforce_alias_anchor_ratio: false,
         },
-    }
-}
-
-fn describe(error: &Error, text: &str) -> String {
-    let cause = cause(error.original_error());
-    let at_its_line = || error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default() + cause;
-    pasting_fault(text).filter(|_| cause == MALFORMED).unwrap_or_else(at_its_line)
-}
-
-/// What comes along from a web page. The parser stumbles over it only later, and the eye not at all.
-fn pasting_fault(text: &str) -> Option<String> {
-    (1..).zip(text.lines()).find_map(|(number, line)| {
-        let content = line.trim_start_matches([' ', '-']);
-        let after_key = content.split_once(':').filter(|_| !content.starts_with('#')).map_or("", |(_, rest)| rest);
-        let has_no_break_space = [content, after_key].iter().any(|part| part.starts_with(NO_BREAK_SPACE));
-        if line.starts_with("```") {
-            Some(format!("line {number}: {CODE_FENCE}"))
-        } else {
-            has_no_break_space.then(|| format!("line {number}: a no-break space (U+00A0); type a plain space there"))
-        }
+    };
+    let first = serde_saphyr::read_with_options(&mut text.as_ref().as_bytes(), options).next();
+    first.unwrap_or_else(|| Ok(T::default())).map_err(|error| {
+        let line = error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default();
+        line + &cause(error.original_error())
     })
 }
 
-/// The parser's own message can quote a value, such as a password that starts with `*`.
-fn cause(error: &Error) -> &'static str {
+/// The parser's own words, for the errors that quote nothing: any value may be a password.
+fn cause(error: &Error) -> String {
+    let own_words = || format!("not valid YAML: {}", UserMessageFormatter.format_message(error));
     match error {
-        Error::Budget { .. } => TOO_LARGE,
-        Error::DuplicateMappingKey { .. } => "a key is given twice; remove one",
+        Error::Budget { .. } => TOO_LARGE.into(),
         Error::ExternalMessage { source, .. } if let ExternalMessageSource::Parser(error) = &**source => {
             match error.kind() {
-                TabInBlockIndentation | TabInIndentation | TabInPlainScalar => {
-                    "YAML cannot be indented with tabs; use spaces"
+                RecursionLimitExceeded => TOO_LARGE.into(),
+                UnexpectedCharacter { .. } => {
+                    "not valid YAML: a value cannot start with this character; quote it".into()
                 }
-                RecursionLimitExceeded => TOO_LARGE,
-                _ => MALFORMED,
+                _ => own_words(),
             }
         }
-        _ => MALFORMED,
+        Error::Message { msg, .. } if msg.starts_with("duplicate field") => own_words(),
+        Error::Eof { .. }
+        | Error::Unexpected { .. }
+        | Error::InvalidScalar { .. }
+        | Error::NullIntoString { .. }
+        | Error::UnknownAnchor { .. }
+        | Error::SerdeMissingField { .. } => own_words(),
+        _ => "the value is not of the kind that is expected here; check the indentation and the quotes".into(),
     }
 }
 
@@ -117,6 +87,26 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn an_error_gives_the_line_and_never_a_value() {
+        #[derive(Debug, Default, serde::Deserialize)]
+        #[expect(dead_code)]
+        struct File {
+            text: Option<String>,
+            switch: Option<bool>,
+            address: Option<std::net::IpAddr>,
+            mode: Option<kube::config::ExecInteractiveMode>,
+            list: Option<Vec<Value>>,
+        }
+        let values = ["*CANARY", "@CANARY", "\"CANARY", "[CANARY", "CANARY: b", "{CANARY: b}", "\"\\qCANARY\""];
+        let others = ["switch: CANARY", "address: CANARY", "mode: CANARY", "list: CANARY", "list: [1e999]"];
+        for line in values.map(|value| format!("text: {value}")).into_iter().chain(others.map(String::from)) {
+            let error = parse::<File>(format!("# note\n{line}")).unwrap_err();
+            assert!(error.starts_with("line 2: "), "{line}: {error}");
+            assert!(!["CANARY", "@", "999"].iter().any(|part| error.contains(part)), "{line}: {error}");
+        }
+    }
 
     #[test]
     fn strings_stay_strings_as_keys_and_as_values() {

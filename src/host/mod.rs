@@ -22,6 +22,7 @@ pub use interfaces::interfaces_in;
 pub use recorder::{Capture, Recordable, Recorder};
 pub use replace::{WriteError, replace_files};
 
+use crate::config::{lossy_text, typed_text};
 use crate::model::Failure;
 
 #[derive(Debug)]
@@ -38,9 +39,7 @@ impl Host {
 
     /// Trimmed text of a small file under the root that holds no secret.
     pub fn text(&self, path: &str) -> Result<String, Failure> {
-        self.file(path, SMALL_FILE, |bytes| {
-            Ok(String::from_utf8_lossy(bytes).trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_owned())
-        })
+        self.file(path, SMALL_FILE, |bytes| Ok(lossy_text(bytes).trim().to_owned()))
     }
 
     /// What `extract` keeps of a file under the root.
@@ -67,7 +66,7 @@ impl Host {
     }
 
     pub fn hostname(&self) -> Option<String> {
-        let from_file = |path| String::from_utf8(self.root.read(path, SMALL_FILE).ok()?).ok();
+        let from_file = |path| typed_text(&self.root.read(path, SMALL_FILE).ok()?).ok();
         let first_name = |text: String| {
             text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned)
         };

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use kube::config::{AuthInfo, Cluster, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext};
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 use url::Url;
 use x509_parser::pem::Pem;
 
 use super::Error;
-use crate::config::{typed_text, yaml};
-use crate::host::Root;
+use crate::config::{lossy_text, typed_text, yaml};
+use crate::host::{Root, read_given};
 use crate::model::text::join;
 
 pub const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -127,6 +128,16 @@ fn is_absent(kubeconfig: &Path, root: &Path) -> bool {
     root.resolve(path).try_exists().is_ok_and(|exists| !exists)
 }
 
+/// The top of a kubeconfig. kube's own type refuses a repeated key, which kubectl takes.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct File {
+    current_context: Option<String>,
+    clusters: Option<Vec<NamedCluster>>,
+    contexts: Option<Vec<NamedContext>>,
+    users: Option<Vec<NamedAuthInfo>>,
+}
+
 /// Reads files, and hashes all that it has read.
 #[derive(Default)]
 struct Files(DefaultHasher);
@@ -135,9 +146,18 @@ impl Files {
     /// Parses a kubeconfig, and makes each path in it the one that we must open.
     fn kubeconfig(&mut self, path: &Path, root: &Path) -> Result<Kubeconfig, String> {
         let (root, path) = locate(path, root);
-        let bytes = root.read(&path, MAX_FILE).map_err(|failure| failure.to_string())?;
+        // Outside a root it may be a pipe, as from `<(…)`.
+        let bytes = if root == Root::new("/") { read_given(&path, MAX_FILE) } else { root.read(&path, MAX_FILE) };
+        let bytes = bytes.map_err(|failure| failure.to_string())?;
         bytes.hash(&mut self.0);
-        let mut file = yaml::parse::<Option<Kubeconfig>>(typed_text(&bytes)?)?.unwrap_or_default();
+        let File { current_context, clusters, contexts, users } = yaml::parse(typed_text(&bytes)?)?;
+        let mut file = Kubeconfig {
+            current_context,
+            clusters: clusters.unwrap_or_default(),
+            contexts: contexts.unwrap_or_default(),
+            auth_infos: users.unwrap_or_default(),
+            ..Kubeconfig::default()
+        };
         let rebase = |name: &mut Option<String>| {
             *name =
                 given(name.take()).map(|name| root.resolve(path.with_file_name("").join(name)).display().to_string());
@@ -174,7 +194,7 @@ impl Files {
             return Err("its user needs both client-certificate and client-key".into());
         }
         let token = self.read("tokenFile", None, user.token_file.take())?;
-        let token = token.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).or(exposed(user.token.take()));
+        let token = token.map(|bytes| lossy_text(&bytes).into_owned()).or(exposed(user.token.take()));
         let token = given(token.map(|token| token.trim().to_owned()));
         // kube would panic.
         if token.as_ref().is_some_and(|token| token.contains(char::is_control)) {

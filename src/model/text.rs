@@ -42,6 +42,14 @@ pub fn excerpt(text: &str) -> String {
     }
 }
 
+/// Whether this is HTML or XML, as a proxy's error page is. A name such as `<2 vCPU> 4 GB` is not.
+pub fn is_markup(bytes: &[u8]) -> bool {
+    let Some(rest) = bytes.trim_ascii_start().strip_prefix(b"<") else { return false };
+    let starts_with = |tag: &str| rest.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()));
+    ["!", "?", "html", "head", "body", "meta "].into_iter().any(starts_with)
+        || rest.windows(2).any(|pair| pair == b"</" || pair == b"/>")
+}
+
 /// `a, b, c`
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)

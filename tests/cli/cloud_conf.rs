@@ -52,3 +52,13 @@ fn a_bad_search_order_duration_or_boolean_is_a_configuration_error() {
 fn an_empty_file_is_fine() {
     assert_eq!(run("", &["get", "zone"]).success().line(), "zone-a");
 }
+
+#[test]
+fn a_further_cloud_in_the_file_is_warned_about() {
+    let output = run("[Global]\nregion = a\n[Global \"two\"]\nregion = b\npassword = CANARY\n", &["get", "region"]);
+    let output = output.success().says("[Global \"two\"] is not read").says("docs/mixed-clusters.md");
+    assert_eq!(output.never_shows("CANARY").line(), "a");
+    run("[Global]\nregion = a\n[LoadBalancerClass \"x\"]\nk = v\n", &["get", "region"])
+        .success()
+        .never_shows("not read");
+}

@@ -75,6 +75,30 @@ fn no_credential_goes_over_plain_http() {
 }
 
 #[test]
+fn a_kubeconfig_is_read_as_kubectl_reads_it() {
+    let server = Mock::start(|_| Reply::status(401));
+    let guest = Guest::of(&server);
+    let plain = std::fs::read_to_string(guest.root.join("kubelet.conf")).unwrap();
+    for text in [format!("{plain}---\n"), format!("current-context: a\n{plain}"), format!("\u{feff}{plain}")] {
+        let before = server.requests().len();
+        guest.root.write("kubelet.conf", &text);
+        guest.nodemeta().run(&["doctor"]).exits(1);
+        assert!(server.requests().len() > before, "{text}");
+    }
+}
+
+#[test]
+fn a_kubeconfig_may_be_a_pipe() {
+    let server = Mock::start(|_| Reply::status(401));
+    let guest = Guest::of(&server);
+    let script = format!(r#"exec "$@" --kubeconfig <(cat {})"#, guest.root.arg("kubelet.conf"));
+    let node = Nodemeta::loopback(&guest.root, &guest.metadata.url()).under(&["bash", "-c", &script, "bash"]);
+    // After each refusal, the agent loads its credentials again.
+    let agent = node.spawn(&["run", "--sync-node", "--node-name", "a"]);
+    agent.wait_until("three requests", || server.requests().len() >= 3);
+}
+
+#[test]
 fn retry_after_is_obeyed() {
     let (sender, times) = mpsc::channel();
     let server = Mock::start(move |_| {

@@ -27,6 +27,7 @@ fn retyped(text: &str) -> Vec<String> {
     };
     vec![
         text.replace('\n', "\r\n"),
+        text.replace('\n', "\r"),
         format!("\u{feff}{text}"),
         format!("\u{feff}{}", text.split_once('\n').unwrap().1.replace('\n', "\r\n")),
         text.trim_end().to_owned(),
@@ -69,15 +70,6 @@ fn an_encoding_without_a_byte_order_mark_is_an_error_with_the_line_and_the_remed
 }
 
 #[test]
-fn lines_that_end_in_cr_are_read_in_our_file_and_refused_in_cloud_conf_where_gcfg_sees_one_line() {
-    let [(ours, settings), (theirs, cloud_conf)] = FILES;
-    let cr = |text: &str| text.replace('\n', "\r");
-    assert_eq!(show(ours, cr(settings)).success().json(), show(ours, settings).success().json());
-    show(ours, "zone = a\r\n\rzoen = a\n").fails(2).says("line 3");
-    show(theirs, cr(cloud_conf)).fails(2).says(theirs).says("line 1").says("CRLF");
-}
-
-#[test]
 fn names_in_any_script_are_kept_as_typed() {
     for region in ["Zürich", "Zu\u{308}rich", "华东 1", "Ｏｎｅ", "a\u{a0}b"] {
         for (path, text) in FILES {
@@ -95,8 +87,73 @@ fn in_our_file_a_comment_mark_that_is_quoted_or_inside_a_word_is_text() {
 
 #[test]
 fn in_our_file_a_line_that_is_no_setting_is_an_error() {
-    for line in ["zone", "zone a", "= a", "zone = \"a", "[Global]", "[nodemeta"] {
+    for line in ["zone", "zone a", "= a", "zone = \"a", "zone = \"a\" b", "[Global]", "[nodemeta"] {
         show(SETTINGS_FILE, format!("\n\n{line}\nregion = r\n")).fails(2).says("nodemeta.conf: line 3");
+    }
+    show(SETTINGS_FILE, "zone = a\r\n\rzoen = a\n").fails(2).says("line 3");
+}
+
+#[test]
+fn in_our_file_a_comment_may_follow_a_switch_or_stand_for_a_value() {
+    let plain = show(SETTINGS_FILE, "beta-labels\n").success().json();
+    assert_eq!(
+        (&plain["zone"], &plain["labels"]["failure-domain.beta.kubernetes.io/zone"]),
+        (&json!("zone-a"), &json!("zone-a"))
+    );
+    for mark in ['#', ';'] {
+        let text = format!("beta-labels   {mark} old charts: a=b\nzone = {mark} set per rack\nlabel =\t{mark} a=b\n");
+        assert_eq!(show(SETTINGS_FILE, text).success().json(), plain);
+    }
+}
+
+/// Each list setting that takes names, with two items.
+const LISTS: [(&str, &str, &str); 8] = [
+    ("label", "pool=blue", "tier=web"),
+    ("label-from-tag", "pool=a", "tier=b"),
+    ("skip-label", "nodemeta/cloud", ZONE_LABEL),
+    ("node-ip-from", "10.0.0.0/8", "eth0"),
+    ("exclude-address", "10.0.0.0/8", "fd00::/8"),
+    ("ip-family", "ipv6", "ipv4"),
+    ("require", "zone", "instance-id"),
+    ("publish", "labels", "node-ip"),
+];
+
+#[test]
+fn the_items_of_a_list_may_be_in_quotes() {
+    let root = nova_guest(json!({"meta": {"pool": "p", "tier": "t"}}));
+    let labels_with = |text: String| {
+        root.write(SETTINGS_FILE, text);
+        Vec::from_iter(labels(&Nodemeta::offline(&root)).into_iter().map(|(key, value)| format!("{key}={value}")))
+    };
+    for form in ["A,B", "\"A\", \"B\"", "'A','B' # note", "A , \"B\",", "\"A, B\""] {
+        let line = |(name, a, b): &(&str, &str, &str)| format!("{name} = {}\n", form.replace('A', a).replace('B', b));
+        assert_eq!(labels_with(LISTS.iter().map(line).collect()), ["a=p", "b=t", "pool=blue", "tier=web"], "{form}");
+    }
+}
+
+#[test]
+fn items_without_a_comma_between_them_are_refused() {
+    let root = nova_guest(json!({}));
+    for (name, a, b) in LISTS {
+        for form in ["A B", "A;B", "A; B", "A\tB", "\"A\" \"B\"", "\"A\";\"B\""] {
+            let value = form.replace('A', a).replace('B', b);
+            show(SETTINGS_FILE, format!("\n{name} = {value}\n")).fails(2).says(&format!("line 2: {name}"));
+        }
+        Nodemeta::offline(&root).run(&["show", &format!("--{name}={a} {b}")]).fails(2).says(name);
+    }
+}
+
+#[test]
+fn a_blank_in_the_name_of_a_tag_or_a_network_is_warned_about_unless_it_is_quoted() {
+    let root = nova_guest(json!({"meta": {"Cost Center": "7"}}));
+    for name in ["label-from-tag", "node-ip-from"] {
+        let show = |value: &str| {
+            root.write(SETTINGS_FILE, format!("{name} = {value}\n"));
+            Nodemeta::offline(&root).run(&["labels"]).success()
+        };
+        let (bare, quoted) = (show("Cost Center").says("line 1").says("commas"), show("'Cost Center'"));
+        assert_eq!(bare.line(), quoted.never_shows("commas").line());
+        assert_eq!(bare.line().contains("tag.nodemeta/Cost-Center=7"), name == "label-from-tag");
     }
 }
 
@@ -106,13 +163,52 @@ const YAML_CONFIGS: [(&str, &str, &str); 2] = [
     ("proxmox", Proxmox::CONFIG_PATH, "# theirs\nclusters: []\nfeatures: {}\n"),
 ];
 
+/// Forms of a YAML file that kubectl reads as the plain one.
+fn yaml_forms(text: &str) -> [String; 5] {
+    [
+        format!("# theirs\n{text}").replace('\n', "\r"),
+        format!("\u{feff}{text}"),
+        format!("---\n{text}---\n"),
+        format!("{text}...\n"),
+        format!("{text}---\nzone: other\nclusters: []\n"),
+    ]
+}
+
 #[test]
-fn a_cloud_config_in_yaml_may_end_its_lines_in_cr() {
+fn the_clouds_yaml_files_give_their_first_document() {
     let api = CloudApi::<Proxmox>::start();
-    let root = Proxmox::guest().file(Proxmox::CONFIG_PATH, format!("# theirs\n{}", api.config()).replace('\n', "\r"));
-    assert_eq!(Nodemeta::without_metadata(&root).get("region"), "cluster-1");
+    for text in yaml_forms(&api.config()) {
+        let root = Proxmox::guest().file(Proxmox::CONFIG_PATH, text);
+        assert_eq!(Nodemeta::without_metadata(&root).get("region"), "cluster-1");
+    }
     let (_, path, text) = YAML_CONFIGS[0];
-    assert_eq!(Nodemeta::offline(&QingCloud::guest().file(path, text.replace('\n', "\r"))).get("region"), "pek3");
+    for text in yaml_forms(text) {
+        assert_eq!(Nodemeta::offline(&QingCloud::guest().file(path, text)).get("region"), "pek3");
+    }
+    let api = CloudApi::<QingCloud>::start();
+    for text in yaml_forms(&api.config()) {
+        let root = QingCloud::guest().file(QingCloud::CONFIG_PATH, text);
+        assert_eq!(Nodemeta::without_metadata(&root).get("zone"), QingCloud::ZONE);
+    }
+    for text in yaml_forms("clouds: {mine: {region_name: One}}\n") {
+        assert_eq!(show("etc/openstack/clouds.yaml", text).success().json()["region"], "One");
+    }
+}
+
+#[test]
+fn a_proxmox_cluster_without_its_dash_does_not_replace_the_one_before() {
+    let cluster = "url: http://127.0.0.1:9\n    token_id: a@b!c\n    token_secret: CANARY\n    region:";
+    let root = Root::empty().file(Proxmox::CONFIG_PATH, format!("clusters:\n  - {cluster} a\n    {cluster} b\n"));
+    let output = Nodemeta::without_metadata(&root).run(&["instance", "list"]);
+    output.fails(2).says("duplicate field `url`").never_shows("CANARY");
+}
+
+#[test]
+fn a_yaml_file_of_no_supported_provider_is_refused_without_a_guess_at_the_cloud() {
+    let root = Root::empty().file("ovirt-config.yaml", "ovirt_url: http://127.0.0.1:9\novirt_password: CANARY\n");
+    let node = Nodemeta::without_metadata(&root).with(&["--cloud-config", &root.arg("ovirt-config.yaml")]);
+    let output = node.run(&["instance", "list"]).fails(2).says("ovirt-config.yaml: it is YAML");
+    output.never_shows("stack").never_shows("CANARY");
 }
 
 #[test]
@@ -123,21 +219,20 @@ fn a_switch_without_a_value_is_off_in_yaml() {
 }
 
 #[test]
-fn what_comes_along_from_a_web_page_is_named_with_its_line() {
+fn what_comes_along_from_a_web_page_is_refused_with_a_line() {
     let others = [
         ("openstack", "etc/openstack/clouds.yaml", "# theirs\ncache: {}\nclouds: {}\n"),
         ("qingcloud", QingCloud::CONFIG_PATH, "# theirs\nqy_access_key_id: CANARY\nzone: pek3\n"),
     ];
     for (cloud, path, text) in YAML_CONFIGS.into_iter().chain(others) {
-        for (pasted, words) in [
-            (format!("```yaml\n{text}```\n"), "line 1: a Markdown code fence"),
-            (text.replacen(": ", ":\u{a0}", 1), "line 2: a no-break space"),
-        ] {
+        for (pasted, words) in
+            [(format!("```yaml\n{text}```\n"), "line 1: "), (text.replacen(": ", ":\u{a0}", 1), ": line ")]
+        {
             let root = Root::empty().file(path, pasted);
             let output = Nodemeta::without_metadata(&root).run(&["instance", "list", "--provider", cloud]);
             output.fails(2).says(path).says(words).never_shows("CANARY");
         }
     }
     let (path, text) = FILES[1];
-    show(path, format!("```ini\n{text}```\n")).fails(2).says("line 1: a Markdown code fence");
+    show(path, format!("```ini\n{text}```\n")).fails(2).says("line 1: ");
 }

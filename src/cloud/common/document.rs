@@ -7,7 +7,9 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value};
 
+use crate::config::typed_text;
 use crate::host::json_size;
+use crate::model::text::is_markup;
 
 const JSON_LIMIT: u64 = 1 << 20;
 const TEXT_LIMIT: u64 = 4 << 10;
@@ -33,13 +35,9 @@ impl Shape {
     pub fn extract(self, bytes: &[u8], wanted_tags: &[String]) -> Result<Value, String> {
         match self {
             Self::Json(paths) => Ok(keep(&parse_object(bytes)?, paths, wanted_tags)),
-            Self::Text => match std::str::from_utf8(bytes).map(str::trim) {
-                Ok(text) if is_page(text) => Err(MARKUP.into()),
-                Ok(text)
-                    if !text.contains(['\n', '\0'])
-                        && text.len() as u64 <= TEXT_LIMIT
-                        && parse_object(bytes).is_err() =>
-                {
+            Self::Text => match typed_text(bytes).as_deref().map(str::trim) {
+                Ok(text) if is_markup(text.as_bytes()) => Err(MARKUP.into()),
+                Ok(text) if !text.contains('\n') && text.len() as u64 <= TEXT_LIMIT && parse_object(bytes).is_err() => {
                     Ok(text.into())
                 }
                 _ => Err("it is not the single line of text that is expected".into()),
@@ -50,26 +48,18 @@ impl Shape {
 
 const MARKUP: &str = "it is an HTML page, not metadata";
 
-fn is_markup(bytes: &[u8]) -> bool {
-    bytes.trim_ascii_start().starts_with(b"<") && bytes.contains(&b'>')
-}
-
-/// Stricter than `is_markup`, since a name such as `<2 vCPU> 4 GB` is text.
-fn is_page(text: &str) -> bool {
-    let text = text.to_ascii_lowercase();
-    ["<!", "<?", "<html", "<head", "<body", "<meta "].iter().any(|start| text.starts_with(start))
-        || (text.starts_with('<') && (text.contains("</") || text.contains("/>")))
-}
-
 /// The error gives only a position, never the content.
 pub fn parse_object(bytes: &[u8]) -> Result<Value, String> {
-    if let Some(excess) = json_size::excess(bytes, json_size::DOCUMENT_BUDGET).filter(|_| !is_markup(bytes)) {
+    if is_markup(bytes) {
+        return Err(MARKUP.into());
+    }
+    let text = typed_text(bytes).map_err(|_| "it is not valid JSON: it is not UTF-8")?;
+    if let Some(excess) = json_size::excess(text.as_bytes(), json_size::DOCUMENT_BUDGET) {
         return Err(format!("it is too large: it holds {excess}"));
     }
-    match serde_json::from_slice::<Value>(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)) {
+    match serde_json::from_str::<Value>(&text) {
         Ok(object) if object.is_object() => Ok(object),
         Ok(_) => Err("it is not a JSON object".into()),
-        Err(_) if is_markup(bytes) => Err(MARKUP.into()),
         Err(error) => Err(format!("it is not valid JSON: {error}")),
     }
 }

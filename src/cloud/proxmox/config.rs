@@ -2,6 +2,7 @@
 
 use secrecy::SecretString;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use url::Url;
 
 use crate::cloud::CloudContext;
@@ -25,6 +26,8 @@ pub struct ClusterConfig {
 #[derive(Deserialize)]
 struct File {
     clusters: Option<Vec<Entry>>,
+    #[serde(flatten)]
+    _others: IgnoredAny,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +41,9 @@ struct Entry {
     token_secret: Option<String>,
     token_secret_file: Option<String>,
     username: Option<String>,
+    /// With this, serde refuses a repeated key, which is how a cluster without its `-` looks.
+    #[serde(flatten)]
+    _others: IgnoredAny,
 }
 
 /// Empty if there is no file, or it lists no cluster.
@@ -68,7 +74,7 @@ impl Entry {
         let token_part = |key: &str, value, file| match (given(value), given(file)) {
             (Some(value), None) => Ok(value.to_owned()),
             (None, Some(path)) => {
-                let text = Some(typed_text(&read(&format!("{key}_file"), path)?)?.to_string());
+                let text = Some(typed_text(&read(&format!("{key}_file"), path)?)?);
                 given(&text).map(str::to_owned).ok_or_else(|| format!("{key}_file: {path} is empty"))
             }
             (None, None) if self.username.is_some() => {

@@ -112,7 +112,7 @@ fn add_files(root: &Root, config: &str, options: &mut Options) -> Result<(), Lay
 
 /// As they read it: only the first document counts, `key+` appends, and any other key replaces an earlier one.
 fn add_file(bytes: &[u8], options: &mut Options) -> Result<(), String> {
-    let Some(Entries(entries)) = yaml::parse_first(&typed_text(bytes)?)? else { return Ok(()) };
+    let Entries(entries) = yaml::parse(typed_text(bytes)?)?;
     for (key, value) in entries {
         let name = key.trim_end_matches('+');
         if name == key {
@@ -131,6 +131,6 @@ fn add_file(bytes: &[u8], options: &mut Options) -> Result<(), String> {
 
 /// A map in its order, with repeated keys.
 #[serde_as]
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(transparent)]
 struct Entries(#[serde_as(as = "Map<_, _>")] Vec<(String, Value)>);

@@ -1,6 +1,7 @@
 //! MicroK8s, whose kubelet takes its flags from the lines of a file.
 
 use super::Installer;
+use crate::config::lossy_text;
 use crate::host::Root;
 use crate::kubelet::layout::{Delivery, Kubelet, LayoutError};
 use crate::kubelet::options::Options;
@@ -25,7 +26,7 @@ fn read(root: &Root, installer: &Installer, units: &[Unit]) -> Result<Kubelet, L
     let path = format!("{DATA}/args/kubelet");
     let text = match root.read(&path, FILE_LIMIT) {
         Err(Failure::Absent(_)) => String::new(),
-        read => String::from_utf8_lossy(&read?).replace("${SNAP_DATA}", DATA),
+        read => lossy_text(&read?).replace("${SNAP_DATA}", DATA),
     };
     let flags = shlex::split(&text).ok_or(LayoutError::OpenQuote { place: path })?;
     let mut kubelet = Kubelet::default();

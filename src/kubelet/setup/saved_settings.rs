@@ -3,7 +3,7 @@
 use super::{Change, Wanted};
 use crate::cloud;
 use crate::config::catalog::{Kind, Setting};
-use crate::config::settings_file::{self, DEFAULT_PATH};
+use crate::config::settings_file::{self, DEFAULT_PATH, line};
 use crate::config::{ConfigError, Layer, Settings, typed_text};
 use crate::host::Root;
 use crate::kubelet::FILE_LIMIT;
@@ -117,20 +117,6 @@ impl SettingsFile {
     }
 }
 
-/// What the line gives the setting, as the agent will read it.
-fn values_in(line: &str, name: Setting) -> Option<Vec<String>> {
-    let layer = settings_file::parse(DEFAULT_PATH, line.as_bytes()).ok()?;
-    let (_, values) = layer.values().find(|(setting, _)| *setting == name)?;
-    Some(values.into_iter().map(str::to_owned).collect())
-}
-
 fn sets(line: &str, name: Setting) -> bool {
-    values_in(line, name).is_some()
-}
-
-/// A line that reads back as this value.
-fn line(setting: Setting, value: &str) -> Option<String> {
-    let (name, value) = (setting, value.trim());
-    let spellings = ["", "\"", "'"].map(|quote| format!("{name} = {quote}{value}{quote}\n"));
-    spellings.into_iter().find(|line| values_in(line, name).is_some_and(|read| read == [value]))
+    settings_file::parse(DEFAULT_PATH, line.as_bytes()).is_ok_and(|layer| layer.values().any(|(set, _)| set == name))
 }

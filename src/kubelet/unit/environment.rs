@@ -5,6 +5,7 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use super::Unit;
+use crate::config::lossy_text;
 use crate::host::Root;
 use crate::kubelet::FILE_LIMIT;
 use crate::kubelet::flags::VARIABLE_PREFIX;
@@ -30,7 +31,7 @@ impl Environment {
                 return Err(LayoutError::Pattern { path });
             }
             match root.read(&path, FILE_LIMIT) {
-                Ok(bytes) => variables.extend(assignments(&String::from_utf8_lossy(&bytes))),
+                Ok(bytes) => variables.extend(assignments(&lossy_text(&bytes))),
                 Err(Failure::Absent(_)) => {}
                 Err(failure) => return Err(failure.into()),
             }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::FILE_LIMIT;
 use super::layout::LayoutError;
+use crate::config::lossy_text;
 use crate::host::Root;
 use crate::model::Failure;
 pub use environment::Environment;
@@ -60,7 +61,7 @@ impl Unit {
         let mut lines = Vec::new();
         for file in std::iter::once(&path).chain(drop_ins.values()).filter(|file| !is_masked(root, file)) {
             match root.read(file, FILE_LIMIT) {
-                Ok(bytes) => lines.extend(service_lines(file, &String::from_utf8_lossy(&bytes))),
+                Ok(bytes) => lines.extend(service_lines(file, &lossy_text(&bytes))),
                 Err(Failure::Absent(_)) => {}
                 Err(failure) => return Err(failure),
             }
@@ -132,7 +133,7 @@ fn is_masked(root: &Root, path: &str) -> bool {
 fn service_lines(file: &str, text: &str) -> Vec<UnitLine> {
     let (mut lines, mut in_service, mut whole) = (Vec::new(), false, String::new());
     // systemd skips a comment even within a continued line. The last, empty line ends one that is left open.
-    let parts = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|part| !part.starts_with(['#', ';']));
+    let parts = text.lines().map(str::trim).filter(|part| !part.starts_with(['#', ';']));
     for part in parts.chain([""]) {
         if let Some(start) = part.strip_suffix('\\').filter(|start| !start.ends_with('\\')) {
             whole += &format!("{} ", start.trim_end());

@@ -115,7 +115,7 @@ fn a_faulty_sdk_file_is_an_error_that_shows_no_value() {
         (good.replace("port: 9", "port: CANARY"), "port a number"),
         (good.replace("host: ", "host: https://"), "bare name"),
         (good.replace("'CANARY#1'", "*CANARY"), "line 2"),
-        (good.replace("\nzone", "\n\tzone"), "line 3: YAML cannot be indented with tabs"),
+        (good.replace("\nzone", "\n\tzone"), "line 3: not valid YAML: "),
     ];
     for (text, words) in cases {
         let output = instance(&Root::empty().file(QingCloud::CONFIG_PATH, text), &["list"]);

@@ -40,7 +40,7 @@ fn a_second_setup_keeps_the_first_ones_settings_and_a_later_line_wins() {
 #[test]
 fn a_value_reads_back_as_it_was_given_or_is_refused() {
     let root = with_kubeadm();
-    for zone in ["Rack #2", "a ; b", "\"quoted\"", "it's", "back\\slash", "a = b", "华东 1"] {
+    for zone in ["Rack #2", "a ; b", "\"quoted\"", "it's", "#1", "\"a\" 'b' #c", "back\\slash", "a = b", "华东 1"] {
         node(&root).run(&["setup", "--zone", zone]).success();
         assert_eq!(node(&root).get("zone"), zone);
     }

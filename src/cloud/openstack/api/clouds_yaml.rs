@@ -177,9 +177,8 @@ impl File {
             Err(Failure::Absent(_)) => return Ok(None),
             Err(failure) => return Err(ConfigError(failure.to_string())),
         };
-        let top: Option<Mapping> = typed_text(&bytes)
-            .and_then(yaml::parse_keeping_last)
-            .map_err(|why| ConfigError(format!("{}: {why}", path.text)))?;
+        let top: Option<Mapping> =
+            typed_text(&bytes).and_then(yaml::parse).map_err(|why| ConfigError(format!("{}: {why}", path.text)))?;
         Ok(Some(Self { path: path.clone(), clouds: top.unwrap_or_default().clouds }))
     }
 
