@@ -35,6 +35,49 @@ fn variables_alone_log_in_and_the_file_wins_over_them() {
 }
 
 #[test]
+fn variables_complete_a_file_unless_they_describe_another_cloud() {
+    let (api, other) = (OpenStackApi::start(), OpenStackApi::start());
+    let (same_keystone, other_keystone) = (api.keystone.url() + "/", other.auth_url());
+    let other_nova = format!("{}/v2.1", other.nova.url());
+    for (path, text) in [("etc/kubernetes/cloud.conf", api.cloud_conf()), (CLOUDS_YAML, clouds_yaml(&api))] {
+        let without = |word| text.lines().filter(|line| !line.contains(word)).collect::<Vec<_>>().join("\n");
+        let (root, password) = (Root::empty().file(path, without("password")), ("OS_PASSWORD", OpenStackApi::PASSWORD));
+        look_up(&root, &[password]).success();
+        look_up(&root, &[password, ("OS_CLOUD", "mine"), ("OS_AUTH_URL", &same_keystone)]).success();
+        let logins = api.keystone.requests().len();
+        look_up(&root, &[password, ("OS_CLOUD", "mine"), ("OS_AUTH_URL", &other_keystone)]).fails(2).says("a password");
+        look_up(&root, &[password, ("OS_CLOUD", "other")]).fails(2);
+        assert_eq!(api.keystone.requests().len(), logins);
+
+        root.write(path, without("region"));
+        let shell = [
+            ("OS_CLOUD", "mine"),
+            ("OS_AUTH_URL", &other_keystone),
+            ("OS_REGION_NAME", "Elsewhere"),
+            ("OS_COMPUTE_ENDPOINT_OVERRIDE", &other_nova),
+            ("OS_INSECURE", "true"),
+        ];
+        look_up(&root, &shell).success().never_shows("Elsewhere").never_shows("not verified");
+    }
+    assert_eq!(other.requests(), (0, 0));
+}
+
+#[test]
+fn a_variable_does_not_turn_off_the_verification_that_a_file_asks_for() {
+    let api = OpenStackApi::start();
+    let yaml = |line| Root::empty().file(CLOUDS_YAML, clouds_yaml(&api) + line);
+    for root in [workstation(&api, "ca-file = /ca\n"), yaml("    cacert: /ca\n"), yaml("    verify: true\n")] {
+        root.write("ca", "");
+        for variable in [("OS_INSECURE", "true"), ("OS_VERIFY", "false")] {
+            look_up(&root, &[variable]).success().never_shows("not verified");
+        }
+    }
+    look_up(&yaml(""), &[("OS_INSECURE", "yes")])
+        .success()
+        .says("OS_INSECURE: the API's certificates are not verified");
+}
+
+#[test]
 fn clouds_yaml_is_found_chosen_by_name_and_completed_by_secure_yaml() {
     let api = OpenStackApi::start();
     let root = Root::empty().file(CLOUDS_YAML, clouds_yaml(&api));

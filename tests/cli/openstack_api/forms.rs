@@ -38,6 +38,17 @@ fn regions_gives_the_region_and_the_setting_or_a_variable_picks_among_them() {
 }
 
 #[test]
+fn a_node_takes_no_region_from_a_list_of_several() {
+    for regions in ["regions: [eu-south-2, eu-north-7]", "region_name: 'eu-south-2,eu-north-7'", "profile: ours"] {
+        let root = Root::openstack(SERVER1).file(CLOUDS_YAML, clouds_yaml("http://127.0.0.1:9", regions));
+        root.write("etc/openstack/clouds-public.yaml", "public-clouds: {ours: {regions: [eu-south-2, eu-north-7]}}");
+        let node = Nodemeta::offline(&root);
+        node.run(&["labels"]).success().says("several; set region").never_shows("eu-south-2");
+        assert_eq!(node.env("OS_REGION_NAME", "eu-north-7").get("region"), "eu-north-7");
+    }
+}
+
+#[test]
 fn a_catalog_url_without_a_version_is_asked_for_one_once() {
     let api = OpenStackApi::start();
     api.cloud().endpoints[0].2 = api.nova.url();

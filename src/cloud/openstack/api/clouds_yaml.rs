@@ -12,7 +12,7 @@ use crate::model::text::{excerpt, join};
 /// By their names in the file.
 type Values = BTreeMap<String, Given>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Entry {
     pub path: String,
     values: Values,
@@ -177,9 +177,9 @@ impl File {
             Err(Failure::Absent(_)) => return Ok(None),
             Err(failure) => return Err(ConfigError(failure.to_string())),
         };
-        let top: Option<Mapping> =
+        let top: Mapping =
             typed_text(&bytes).and_then(yaml::parse).map_err(|why| ConfigError(format!("{}: {why}", path.text)))?;
-        Ok(Some(Self { path: path.clone(), clouds: top.unwrap_or_default().clouds }))
+        Ok(Some(Self { path: path.clone(), clouds: top.clouds }))
     }
 
     fn entry(&self, cloud: &str) -> Entry {

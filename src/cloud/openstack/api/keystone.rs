@@ -49,7 +49,7 @@ lenient_structs! {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Version {
+pub enum Version {
     V2,
     V3,
 }
@@ -155,7 +155,7 @@ impl Keystone {
 }
 
 /// The URL before its version, and that version.
-fn split_version(url: &Url) -> (Url, Option<Version>) {
+pub fn split_version(url: &Url) -> (Url, Option<Version>) {
     let parts: Vec<&str> = url.path().split('/').collect();
     let Some(at) = parts.iter().rposition(|part| versions::number(part).and_then(Version::of).is_some()) else {
         return (url.clone(), None);

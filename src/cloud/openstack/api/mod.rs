@@ -75,8 +75,7 @@ fn request_timeout(options: &Options, context: &CloudContext) -> Result<Duration
 pub fn region_beside_credentials(context: &CloudContext) -> Result<Option<String>, Failure> {
     context.host.recorder.observe_now("openstack region", || {
         let options = Options::read(context).map_err(|ConfigError(why)| Failure::Fatal(why))?;
-        options.region_warning.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(options.first_of(&[Key::Region, Key::ComputeRegion]).map(|(_, region)| region.text.clone()))
+        options.region(context).map_err(Failure::Fatal)
     })
 }
 
@@ -90,7 +89,7 @@ fn tls(options: &Options, context: &CloudContext) -> Result<Tls, ConfigError> {
         }
         (None, _) => None,
     };
-    let insecure = options.get(Key::TlsInsecure).filter(|given| given.text.eq_ignore_ascii_case("true"));
+    let insecure = options.insecure();
     if let Some(Given { origin, .. }) = insecure {
         tracing::warn!("{origin}: the API's certificates are not verified");
     }

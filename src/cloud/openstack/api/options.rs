@@ -9,9 +9,10 @@ use strum::{Display, EnumIter, IntoEnumIterator};
 use url::Url;
 
 use super::clouds_yaml;
+use super::keystone::split_version;
 use crate::cloud::common::api::web_url;
 use crate::cloud::{CONFIG_LIMIT, CloudContext};
-use crate::config::ConfigError;
+use crate::config::{ConfigError, parse_switch};
 use crate::host::read_given;
 use crate::model::Failure;
 use Key::*;
@@ -144,14 +145,6 @@ impl Given {
         Some(Path::new(&context.host.variable("HOME")?).join(self.text.strip_prefix("~/")?))
     }
 
-    fn as_boolean(&self) -> Option<bool> {
-        match self.text.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Some(true),
-            "false" | "no" | "off" | "0" => Some(false),
-            _ => None,
-        }
-    }
-
     pub fn of_variable(context: &CloudContext, name: &str) -> Option<Self> {
         context.host.variable(name).map(|text| Self { text, origin: name.to_owned(), under_root: false })
     }
@@ -174,7 +167,8 @@ pub struct Options {
     layers: Vec<Layer>,
     /// The file that gave `auth-url`, if it is a clouds.yaml.
     yaml_path: Option<String>,
-    pub region_warning: Option<String>,
+    /// Set if the region is only the first of several.
+    region_warning: Option<String>,
 }
 
 impl Options {
@@ -183,13 +177,45 @@ impl Options {
         for key in Key::iter().take_while(|key| *key != AuthType) {
             file.extend(Given::of_cloud_conf(context, &key.to_string())?.map(|given| (key, given)));
         }
-        let variables = client_layer(|name| Given::of_variable(context, &format!("OS_{}", name.to_ascii_uppercase())));
+        let mut variables =
+            client_layer(|name| Given::of_variable(context, &format!("OS_{}", name.to_ascii_uppercase())));
         let entry = clouds_yaml::entry(context, file.contains_key(&AuthUrl), variables.contains_key(&AuthUrl))?;
         let yaml_path = entry.as_ref().map(|entry| entry.path.clone()).filter(|_| !file.contains_key(&AuthUrl));
-        let (values, region_warning) =
-            entry.unwrap_or_default().in_region(context, file.get(&Region), variables.get(&Region));
-        let yaml = client_layer(|name| values.get(name).cloned());
+        let names_unread_cloud = entry.is_none() && context.host.variable("OS_CLOUD").is_some();
+        let entry = entry.unwrap_or_default();
+        let read_yaml = |variables: &Layer| {
+            let (values, warning) = entry.clone().in_region(context, file.get(&Region), variables.get(&Region));
+            (client_layer(|name| values.get(name).cloned()), warning)
+        };
+        // A shell that is set up for another cloud must lend this one neither its secrets nor its trust.
+        if let Some(own) = server(&file).or(server(&read_yaml(&variables).0))
+            && server(&variables).map_or(names_unread_cloud, |theirs| theirs != own)
+        {
+            tracing::debug!("the OS_* variables are ignored, since they describe another cloud");
+            variables.clear();
+        }
+        let (yaml, region_warning) = read_yaml(&variables);
         Ok(Self { layers: vec![file, yaml, variables], yaml_path, region_warning })
+    }
+
+    /// The region of the instances. The first of several holds all that a query finds, but perhaps not this machine.
+    pub fn region(&self, context: &CloudContext) -> Result<Option<String>, String> {
+        match (self.first_of(&[Region, ComputeRegion]), &self.region_warning) {
+            (Some((_, first)), Some(_)) if !context.is_query => {
+                Err(first.error("it lists several; set region to choose").0)
+            }
+            (found, warning) => {
+                warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+                Ok(found.map(|(_, region)| region.text.clone()))
+            }
+        }
+    }
+
+    /// What turns the checking of certificates off. No lower place can undo a CA file.
+    pub fn insecure(&self) -> Option<&Given> {
+        let (key, given) = self.first_of(&[TlsInsecure, CaFile])?;
+        // The cloud controller takes no other word for it.
+        (key == TlsInsecure && given.text.eq_ignore_ascii_case("true")).then_some(given)
     }
 
     /// A URL, in which `{region_name}` stands for the region.
@@ -226,19 +252,25 @@ impl Options {
     }
 }
 
+/// Where a layer sends its secret, spelled the same for each version of that API.
+fn server(layer: &Layer) -> Option<String> {
+    let text = &layer.get(&AuthEndpoint).or(layer.get(&AuthUrl))?.text;
+    Some(web_url(text).map_or(text.clone(), |url| split_version(&url).0.as_str().trim_end_matches('/').to_owned()))
+}
+
 /// The options as OpenStack's own clients name them.
 fn client_layer(find: impl Fn(&str) -> Option<Given>) -> Layer {
     let mut layer: Layer =
         Key::iter().filter_map(|key| Some((key, key.client_names().iter().find_map(|name| find(name))?))).collect();
     // `verify` is a switch, or the path of a CA file.
     if let Some(verify) = layer.remove(&Verify) {
-        match verify.as_boolean() {
-            Some(true) => {}
-            Some(false) => drop(layer.insert(TlsInsecure, Given { text: "true".into(), ..verify })),
-            None => drop(layer.entry(CaFile).or_insert(verify)),
+        match parse_switch(&verify.text) {
+            Ok(true) => drop(layer.entry(TlsInsecure).or_insert(Given { text: "false".into(), ..verify })),
+            Ok(false) => drop(layer.insert(TlsInsecure, Given { text: "true".into(), ..verify })),
+            Err(_) => drop(layer.entry(CaFile).or_insert(verify)),
         }
     }
-    if let Some(insecure) = layer.get_mut(&TlsInsecure).filter(|insecure| insecure.as_boolean() == Some(true)) {
+    if let Some(insecure) = layer.get_mut(&TlsInsecure).filter(|insecure| parse_switch(&insecure.text) == Ok(true)) {
         insecure.text = "true".into();
     }
     // A shell may still hold the secret of an earlier login.
