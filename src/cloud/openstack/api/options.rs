@@ -201,7 +201,7 @@ impl Options {
     /// The region of the instances. The first of several holds all that a query finds, but perhaps not this machine.
     pub fn region(&self, context: &CloudContext) -> Result<Option<String>, String> {
         match (self.first_of(&[Region, ComputeRegion]), &self.region_warning) {
-            (Some((_, first)), Some(_)) if !context.is_query => {
+            (Some((_, first)), Some(_)) if !context.needs_credentials => {
                 Err(first.error("it lists several; set region to choose").0)
             }
             (found, warning) => {
