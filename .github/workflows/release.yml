@@ -1,4 +1,5 @@
-# Builds and checks the packages on each architecture. For a tag, it puts them in a draft release.
+# Builds and checks the packages on each architecture. For a tag, it puts them in a draft release,
+# and pushes the image and the chart to the registry that the variable REGISTRY names, if it is set.
 name: Release
 
 on:
@@ -64,3 +65,26 @@ jobs:
         run: |
           sha256sum nodemeta* >SHA256SUMS
           gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes nodemeta* SHA256SUMS
+
+  registry:
+    if: github.ref_type == 'tag' && vars.REGISTRY != ''
+    needs: build
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+          path: dist
+      - name: Push the image and the chart
+        env:
+          REGISTRY: ${{ vars.REGISTRY }}
+          REGISTRY_USER: ${{ vars.REGISTRY_USER || github.actor }}
+          # The job's own token is sent to GitHub's registry and to no other.
+          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD || (startsWith(vars.REGISTRY, 'ghcr.io/') && github.token) || '' }}
+        run: packaging/publish "$REGISTRY" dist

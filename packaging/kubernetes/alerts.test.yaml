@@ -106,6 +106,13 @@ tests:
     input_series:
       - {series: 'nodemeta_controller_findings{kind="label-differs"}', values: 1x90}
       - {series: 'nodemeta_controller_findings{kind="instance-stopped"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="kubelet-silent"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="instance-other"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="instance-contradicted"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="stale-taint"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="control-plane-on-one-host"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="storage-zone-differs"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{kind="serving-cert-refused"}', values: 1x90}
     alert_rule_test:
       - {eval_time: 4m, alertname: NodemetaNodesDiffer, exp_alerts: []}
       - eval_time: 70m
@@ -135,3 +142,87 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, reason: no-proof}
             exp_annotations: {summary: "A Node that is not Ready needs a person's decision. See its ActionWithheld Events."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{job="a",kind="kubelet-silent"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="kubelet-silent"}', values: 0x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaKubeletSilent, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaKubeletSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, kind: kubelet-silent}
+            exp_annotations: {summary: "A kubelet is silent, though the cloud says that its VM runs. Check the VM and its hypervisor. nodemeta audit names the Node."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{job="a",kind="instance-other"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="instance-other"}', values: 0x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaInstanceNotRunning, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaInstanceNotRunning
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, kind: instance-other}
+            exp_annotations: {summary: "A Node is not Ready, and its VM is neither running nor stopped. nodemeta audit gives the cloud's status and the remedy."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{job="a",kind="instance-contradicted"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="instance-contradicted"}', values: 0x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaInstanceContradicted, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaInstanceContradicted
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, kind: instance-contradicted}
+            exp_annotations: {summary: "A kubelet reports, though the cloud says that its VM is off or gone. Check the Node's provider ID. nodemeta audit names the Node."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{job="a",kind="stale-taint"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="stale-taint"}', values: 0x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaStaleTaint, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaStaleTaint
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, kind: stale-taint}
+            exp_annotations: {summary: "A Ready Node still has a shutdown or out-of-service taint, which keeps Pods away. nodemeta audit gives the remedy."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{job="a",kind="control-plane-on-one-host"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="control-plane-on-one-host"}', values: 0x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaControlPlaneOnOneHost, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaControlPlaneOnOneHost
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, kind: control-plane-on-one-host}
+            exp_annotations: {summary: "The loss of one host would end the control plane's quorum. Migrate a VM, and add an anti-affinity rule. nodemeta audit names them."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{job="a",kind="storage-zone-differs"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="storage-zone-differs"}', values: 0x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaStorageZoneDiffers, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaStorageZoneDiffers
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, kind: storage-zone-differs}
+            exp_annotations: {summary: "A CSI driver's label names another zone than the cloud, so the driver will fail when it next starts. nodemeta audit gives the remedy."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_findings{job="a",kind="serving-cert-refused"}', values: 1x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="serving-cert-refused"}', values: 0x90}
+      - {series: 'nodemeta_controller_findings{job="b",kind="label-differs"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaServingCertRefused, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaServingCertRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, kind: serving-cert-refused}
+            exp_annotations: {summary: "A kubelet's serving certificate cannot be approved, so kubectl logs fails there, now or at its renewal. nodemeta audit says why."}

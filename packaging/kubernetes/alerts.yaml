@@ -49,8 +49,9 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations: {summary: "Nodes still have the uninitialized taint. Run nodemeta audit."}
+      # Every kind that has no alert of its own, but for a stopped VM, which is often meant.
       - alert: NodemetaNodesDiffer
-        expr: nodemeta_controller_findings{kind!~"uninitialized|instance-stopped"} > 0
+        expr: nodemeta_controller_findings{kind!~"uninitialized|instance-stopped|kubelet-silent|instance-other|instance-contradicted|stale-taint|control-plane-on-one-host|storage-zone-differs|serving-cert-refused"} > 0
         for: 1h
         labels: {severity: warning}
         annotations: {summary: "Nodes differ from the cloud. Run nodemeta audit."}
@@ -64,3 +65,39 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "A Node that is not Ready needs a person's decision. See its ActionWithheld Events."}
+      - alert: NodemetaKubeletSilent
+        expr: nodemeta_controller_findings{kind="kubelet-silent"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A kubelet is silent, though the cloud says that its VM runs. Check the VM and its hypervisor. nodemeta audit names the Node."}
+      - alert: NodemetaInstanceNotRunning
+        expr: nodemeta_controller_findings{kind="instance-other"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "A Node is not Ready, and its VM is neither running nor stopped. nodemeta audit gives the cloud's status and the remedy."}
+      - alert: NodemetaInstanceContradicted
+        expr: nodemeta_controller_findings{kind="instance-contradicted"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A kubelet reports, though the cloud says that its VM is off or gone. Check the Node's provider ID. nodemeta audit names the Node."}
+      - alert: NodemetaStaleTaint
+        expr: nodemeta_controller_findings{kind="stale-taint"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A Ready Node still has a shutdown or out-of-service taint, which keeps Pods away. nodemeta audit gives the remedy."}
+      # It waits, since VMs may share a host while another is under maintenance.
+      - alert: NodemetaControlPlaneOnOneHost
+        expr: nodemeta_controller_findings{kind="control-plane-on-one-host"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "The loss of one host would end the control plane's quorum. Migrate a VM, and add an anti-affinity rule. nodemeta audit names them."}
+      - alert: NodemetaStorageZoneDiffers
+        expr: nodemeta_controller_findings{kind="storage-zone-differs"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A CSI driver's label names another zone than the cloud, so the driver will fail when it next starts. nodemeta audit gives the remedy."}
+      - alert: NodemetaServingCertRefused
+        expr: nodemeta_controller_findings{kind="serving-cert-refused"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "A kubelet's serving certificate cannot be approved, so kubectl logs fails there, now or at its renewal. nodemeta audit says why."}

@@ -105,6 +105,8 @@ spec:
         - name: nodemeta
           image: "nodemeta:0.3.0"
           imagePullPolicy: IfNotPresent
+          # `kubectl logs` cannot work before the Node has an address, but `kubectl describe pod` can.
+          terminationMessagePolicy: FallbackToLogsOnError
           args:
             - run
             - --root=/host

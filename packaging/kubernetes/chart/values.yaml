@@ -28,8 +28,9 @@ initializeNode: false
 kubeApiServer: ""
 
 # A Secret in this namespace with the cloud config under one of its usual names, such as
-# cloud.conf, cloud-config, cloud.config, cloud_config or qingcloud.yaml. Its files appear
-# as /etc/kubernetes/KEY, so the configuration can name a CA file there too.
+# cloud.conf, cloud-config, cloud.config, cloud_config, qingcloud.yaml or vsphere.conf. Its files
+# appear as /etc/kubernetes/KEY, so it can also hold a CA file, or vSphere's SERVER.username and
+# SERVER.password. They follow a change to the Secret.
 credentialsSecret: ""
 
 configDrive:
@@ -103,16 +104,29 @@ grafanaDashboard:
 # imagePullSecrets, settings, kubeApiServer, podLabels, podAnnotations and env.
 controller:
   enabled: false
+  # Each needs a node of its own.
   replicas: 2
+  # How many replicas an update may stop at once. With less than all, an update never ends while
+  # some have no node, as on a cluster of one.
+  maxUnavailable: 100%
   # Required. A Secret in this namespace, as for credentialsSecret above.
   credentialsSecret: ""
   # Write labels and an empty provider ID.
   syncNode: false
   # Also write addresses and remove the uninitialized taint.
   initializeNode: false
-  # report, taint, evict or delete. Its account gets only the rights that these three values need.
+  # report, taint, evict or delete.
   lifecycle: report
+  # Approve a kubelet's serving certificate when the cloud confirms all that it names.
+  # The account gets only the rights that these four values need.
+  approveServingCerts: false
   # Further settings, which win over those above.
+  #   settings:
+  #     node-selector: nodemeta/cloud=openstack
+  #     skip-finding: [storage-zone-differs]
+  #     serving-cert-domain: [nodes.example.org]
+  #     serving-cert-subnet: [10.20.0.0/16]
+  #     serving-cert-any-name: true
   settings: {}
   listen:
     address: 127.0.0.1
@@ -138,5 +152,14 @@ controller:
     - {key: node-role.kubernetes.io/master, operator: Exists}
     - {key: node-role.kubernetes.io/etcd, operator: Exists}
     - {key: CriticalAddonsOnly, operator: Exists}
+  # Keys of further taints to tolerate: those that other software gives a new Node, and may not remove
+  # until it is initialised. To tolerate every taint would let a replica be scheduled on a dead node.
+  startupTaints:
+    - node.cilium.io/agent-not-ready
+    - cni.istio.io/not-ready
+    - node.cluster.x-k8s.io/uninitialized
+    - karpenter.sh/unregistered
+    - node.gardener.cloud/critical-components-not-ready
+    - node-role.kubernetes.io/controlplane
   extraVolumes: []
   extraVolumeMounts: []

@@ -1,13 +1,18 @@
 //! The Helm chart, and the plain manifest made from it.
 
 mod monitoring;
+mod publish;
+mod rights;
+mod scheduling;
+mod side_by_side;
+mod upgrade;
 
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testkit::{repo, run_tool, temp_dir};
+use testkit::{Nodemeta, Root, repo, run_tool, temp_dir};
 
-use super::cluster::cluster;
+use super::cluster::{Cluster, cluster};
 
 const CONTROLLER: &str = "controller.enabled=true,controller.credentialsSecret=cloud";
 
@@ -17,6 +22,44 @@ fn with_helm(program: impl AsRef<std::ffi::OsStr>) -> Command {
     command.env("PATH", format!("{tools}/bin:{}", std::env::var("PATH").unwrap()));
     command.current_dir(repo("packaging/kubernetes"));
     command
+}
+
+#[track_caller]
+fn helm(cluster: &Cluster, args: &[&str]) -> String {
+    run_tool(with_helm("helm").arg("--kubeconfig").arg(cluster.path("admin.kubeconfig")).args(args))
+}
+
+/// A release with a controller, installed in the namespace `default`. Nothing runs its pods.
+struct Release {
+    name: &'static str,
+    container: Value,
+    /// The controller's account.
+    kubeconfig: String,
+}
+
+impl Release {
+    fn install(name: &'static str, options: &[&str]) -> Self {
+        helm(cluster(), &[&["install", name, "chart"], options].concat());
+        let deployment = format!("{name}-nodemeta-controller");
+        let container = r#"kubectl get deployment "$1" -o 'jsonpath={.spec.template.spec.containers[0]}'"#;
+        let container = serde_json::from_str(&cluster().sh(container, &[&deployment])).unwrap();
+        let kubeconfig = cluster().sh(r#"token_kubeconfig "$(kubectl create token "$1")""#, &[&deployment]);
+        Self { name, container, kubeconfig }
+    }
+
+    fn of_controller(name: &'static str, options: &[&str]) -> Self {
+        Self::install(name, &[&["--set", CONTROLLER, "--set", "agent.enabled=false"], options].concat())
+    }
+
+    fn args(&self) -> Vec<&str> {
+        self.container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()).collect()
+    }
+
+    /// The program with the controller's account, and the cloud's credentials in `root`.
+    fn nodemeta(&self, root: &Root) -> Nodemeta {
+        root.write("kubeconfig", &self.kubeconfig);
+        Nodemeta::without_metadata(root).with(&["--kubeconfig", &root.arg("kubeconfig")])
+    }
 }
 
 pub fn render(args: &[&str]) -> String {
@@ -107,6 +150,17 @@ fn every_option_gives_a_manifest_that_the_server_accepts() {
 }
 
 #[test]
+fn both_pods_show_why_they_exit_and_follow_their_secret() {
+    for workload in workloads(&json!({"credentialsSecret": "cloud"})) {
+        let container = &workload["template"]["spec"]["containers"][0];
+        assert_eq!(container["terminationMessagePolicy"], "FallbackToLogsOnError");
+        let mounts = container["volumeMounts"].as_array().unwrap();
+        let secret = mounts.iter().find(|mount| mount["name"] == "credentials").unwrap();
+        assert!(secret["mountPath"].as_str().unwrap().ends_with("/etc/kubernetes") && secret["subPath"].is_null());
+    }
+}
+
+#[test]
 fn labels_a_digest_a_strategy_and_volumes_reach_the_pods() {
     let digest = format!("sha256:{}", "0a".repeat(32));
     let volume = |name: &str| json!([{"name": name, "configMap": {"name": name}}]);
@@ -141,7 +195,6 @@ fn settings_become_flags_as_written_and_the_controllers_own_win() {
     assert_eq!(controller, ["--host-label=false", "--min-node-age=0", "--region=12345678"]);
 }
 
-/// As after `helm upgrade --reuse-values` from the first release.
 #[test]
 fn the_newer_values_may_be_absent() {
     let newer = "agent controller image.digest updateStrategy podLabels extraVolumes extraVolumeMounts podMonitor \
@@ -170,6 +223,9 @@ fn a_wrong_value_is_refused_by_name() {
         (&format!("{CONTROLLER},podMonitor.enabled=true,listen.address=::"), "controller.listen.address"),
         (&format!("{CONTROLLER},controller.listen.port=19743"), "controller.listen.port"),
         (&format!("{CONTROLLER},controller.settings.lifecycle=delete"), "lifecycle"),
+        (&format!("{CONTROLLER},controller.settings.approve-serving-certs=true"), "approveServingCerts"),
+        ("controller.settings.serving-cert-subnet=everywhere", "serving-cert-subnet"),
+        ("controller.maxUnavailable=0", "maxUnavailable"),
     ] {
         let output = with_helm("helm").args(["template", "chart", "--set", value]).output().unwrap();
         let error = String::from_utf8_lossy(&output.stderr);

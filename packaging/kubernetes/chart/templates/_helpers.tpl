@@ -18,9 +18,29 @@ app.kubernetes.io/name: nodemeta-controller
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
-{{- /* After `helm upgrade --reuse-values`, values that the older chart lacked have no default. */}}
-{{- define "nodemeta.hasAgent" -}}
-{{- if dig "enabled" true (.Values.agent | default dict) }}true{{ end -}}
+{{- /* Fills in what an older chart's values lack, after `helm upgrade --reuse-values`. Every template starts with it. */}}
+{{- define "nodemeta.defaults" -}}
+{{- /* Only once, since a second pass would take a null that the first has dropped for a value that is lacking. */}}
+{{- if not .hasDefaults }}
+{{- $_ := set . "hasDefaults" true }}
+{{- $later := .Files.Get "later-values.yaml" | fromYaml }}
+{{- $values := mergeOverwrite dict (deepCopy .Values) }}
+{{- /* 0.2.0 brought these, and nobody has a reason to remove them. */}}
+{{- range $section, $key := dict "image" "digest" "podMonitor" "interval" "grafanaDashboard" "enabled" "controller" "syncNode" }}
+  {{- if not (hasKey (get $.Values $section | default dict) $key) }}
+    {{- $values = mergeOverwrite (deepCopy $later.removable) $values }}
+  {{- end }}
+{{- end }}
+{{- include "nodemeta.dropNulls" $values }}
+{{- $_ := set . "Values" (mergeOverwrite $later.always $values) }}
+{{- end }}
+{{- end -}}
+
+{{- /* Helm drops a null only where it finds a default to remove, and with --reuse-values it finds none. */}}
+{{- define "nodemeta.dropNulls" -}}
+{{- range $key, $value := . }}
+  {{- if kindIs "invalid" $value }}{{ $_ := unset $ $key }}{{ else if kindIs "map" $value }}{{ include "nodemeta.dropNulls" $value }}{{ end }}
+{{- end }}
 {{- end -}}
 
 {{- define "nodemeta.image" -}}

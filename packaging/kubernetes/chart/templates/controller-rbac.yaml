@@ -1,4 +1,5 @@
-{{- if (.Values.controller).enabled }}
+{{- include "nodemeta.defaults" . }}
+{{- if .Values.controller.enabled }}
 {{- $controller := .Values.controller }}
 {{- $name := print (include "nodemeta.name" .) "-controller" }}
 {{- $verbs := list "list" "watch" }}
@@ -8,16 +9,27 @@
 {{- if eq $controller.lifecycle "delete" }}
   {{- $verbs = append $verbs "delete" }}
 {{- end }}
-{{- $nodes := list (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" $verbs) }}
+{{- $clusterWide := list (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" $verbs) }}
 {{- if $controller.initializeNode }}
-  {{- $nodes = append $nodes (dict "apiGroups" (list "") "resources" (list "nodes/status") "verbs" (list "patch")) }}
+  {{- $clusterWide = append $clusterWide (dict "apiGroups" (list "") "resources" (list "nodes/status") "verbs" (list "patch")) }}
+{{- end }}
+{{- if $controller.approveServingCerts }}
+  {{- $certificates := dict "apiGroups" (list "certificates.k8s.io") }}
+  {{- $clusterWide = append $clusterWide (merge (dict "resources" (list "certificatesigningrequests") "verbs" (list "get" "list" "watch")) $certificates) }}
+  {{- $clusterWide = append $clusterWide (merge (dict "resources" (list "certificatesigningrequests/approval") "verbs" (list "update")) $certificates) }}
+  {{- /* This one signer alone, so that it cannot approve a client certificate. */}}
+  {{- $clusterWide = append $clusterWide (merge (dict "resources" (list "signers") "resourceNames" (list "kubernetes.io/kubelet-serving") "verbs" (list "approve")) $certificates) }}
 {{- end }}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- /* A name cannot limit `create`, so the controller makes its Lease under a right that has none. */}}
 {{- $own := list (merge (dict "verbs" (list "create")) $leases) (merge (dict "verbs" (list "get" "patch") "resourceNames" (list $name)) $leases) }}
-{{- $rival := list (merge (dict "verbs" (list "get") "resourceNames" (list "cloud-controller-manager")) $leases) }}
+{{- $rivalNames := list "cloud-controller-manager" }}
+{{- range list "openstack" "cloudstack" "qingcloud" "ovirt" "proxmox" "vsphere" }}
+  {{- $rivalNames = append $rivalNames (print "cloud-controller-manager-" .) }}
+{{- end }}
+{{- $rival := list (merge (dict "verbs" (list "get") "resourceNames" $rivalNames) $leases) }}
 {{- $events := list (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create")) }}
-{{- $roles := list (list "" "" $nodes) (list "-lease" .Release.Namespace $own) (list "-cloud-controller" "kube-system" $rival) (list "-events" "default" $events) }}
+{{- $roles := list (list "" "" $clusterWide) (list "-lease" .Release.Namespace $own) (list "-cloud-controller" "kube-system" $rival) (list "-events" "default" $events) }}
 {{- if has $controller.lifecycle (list "evict" "delete") }}
   {{- $roles = append $roles (list "-heartbeats" "kube-node-lease" (list (merge (dict "verbs" (list "get")) $leases))) }}
 {{- end -}}

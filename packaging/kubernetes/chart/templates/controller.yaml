@@ -1,16 +1,17 @@
-{{- if (.Values.controller).enabled }}
+{{- include "nodemeta.defaults" . }}
+{{- if .Values.controller.enabled }}
 {{- $controller := .Values.controller }}
 {{- /* These two keep an agent from the cloud's API, and would keep the controller from starting. */}}
 {{- $settings := mergeOverwrite (omit .Values.settings "api" "offline") ($controller.settings | default dict) }}
-{{- range $key := list "root" "listen" "sync-node" "initialize-node" "lifecycle" "lease" "node-name" "kubeconfig" "kube-api-server" }}
+{{- range $key := list "root" "listen" "sync-node" "initialize-node" "lifecycle" "approve-serving-certs" "lease" "node-name" "kubeconfig" "kube-api-server" }}
   {{- if hasKey $settings $key }}
-    {{- fail (printf "the setting %s is the chart's to set; see controller.syncNode, initializeNode, lifecycle and listen" $key) }}
+    {{- fail (printf "the setting %s is the chart's to set; see controller.syncNode, initializeNode, lifecycle, approveServingCerts and listen" $key) }}
   {{- end }}
 {{- end }}
 {{- $name := print (include "nodemeta.name" .) "-controller" }}
 {{- $address := $controller.listen.address }}
 {{- $port := int $controller.listen.port }}
-{{- if and (include "nodemeta.hasAgent" .) (eq $port (int .Values.listen.port)) }}
+{{- if and .Values.agent.enabled (eq $port (int .Values.listen.port)) }}
   {{- fail "controller.listen.port is the agent's too, so no node would have room for the controller; change one" }}
 {{- end }}
 {{- $probed := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
@@ -23,9 +24,9 @@ metadata:
     {{- include "nodemeta.labels" . | nindent 4 }}
 spec:
   replicas: {{ $controller.replicas }}
-  # Its port is the host's, so a new pod may need an old one's place.
+  # Its port is the host's, so a new pod may need an old one's place. Recreate would wait for a pod on a dead node.
   strategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ toJson $controller.maxUnavailable }}}
   selector:
     matchLabels:
       {{- include "nodemeta.controllerSelector" . | nindent 6 }}
@@ -49,11 +50,19 @@ spec:
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- range $key := list "nodeSelector" "affinity" "tolerations" }}
+      {{- range $key := list "nodeSelector" "affinity" }}
       {{- with get $controller $key }}
       {{ $key }}:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- end }}
+      {{- $tolerations := $controller.tolerations | default list }}
+      {{- range $controller.startupTaints }}
+        {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+      {{- end }}
+      {{- with $tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       securityContext:
         runAsNonRoot: true
@@ -65,6 +74,8 @@ spec:
         - name: nodemeta
           image: {{ include "nodemeta.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
+          # `kubectl logs` cannot work before the Node has an address, but `kubectl describe pod` can.
+          terminationMessagePolicy: FallbackToLogsOnError
           args:
             - controller
             - --lifecycle={{ $controller.lifecycle }}
@@ -75,6 +86,9 @@ spec:
             {{- end }}
             {{- if $controller.initializeNode }}
             - --initialize-node
+            {{- end }}
+            {{- if $controller.approveServingCerts }}
+            - --approve-serving-certs
             {{- end }}
             {{- with .Values.kubeApiServer }}
             - {{ print "--kube-api-server=" . | quote }}
@@ -102,6 +116,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
+            # The whole folder, since a file that is mounted by subPath does not follow its Secret.
             - {name: credentials, mountPath: /etc/kubernetes, readOnly: true}
             {{- with $controller.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}

@@ -1,4 +1,5 @@
-{{- if include "nodemeta.hasAgent" . }}
+{{- include "nodemeta.defaults" . }}
+{{- if .Values.agent.enabled }}
 {{- range $key := list "root" "listen" "sync-node" "initialize-node" "node-name" "kubeconfig" "kube-api-server" "output-dir" "state-dir" }}
   {{- if hasKey $.Values.settings $key }}
     {{- fail (printf "settings.%s is the chart's to set; see initializeNode, kubeApiServer and listen" $key) }}
@@ -62,6 +63,8 @@ spec:
         - name: nodemeta
           image: {{ include "nodemeta.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
+          # `kubectl logs` cannot work before the Node has an address, but `kubectl describe pod` can.
+          terminationMessagePolicy: FallbackToLogsOnError
           args:
             - run
             - --root=/host

@@ -1,3 +1,4 @@
+{{- include "nodemeta.defaults" . }}
 {{- if (.Values.grafanaDashboard).enabled -}}
 apiVersion: v1
 kind: ConfigMap

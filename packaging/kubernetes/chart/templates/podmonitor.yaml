@@ -1,10 +1,11 @@
+{{- include "nodemeta.defaults" . }}
 {{- if (.Values.podMonitor).enabled }}
 {{- $name := include "nodemeta.name" . }}
 {{- $parts := list }}
-{{- if include "nodemeta.hasAgent" . }}
+{{- if .Values.agent.enabled }}
   {{- $parts = append $parts (dict "name" $name "selector" "nodemeta.selector" "key" "listen" "listen" .Values.listen) }}
 {{- end }}
-{{- if (.Values.controller).enabled }}
+{{- if .Values.controller.enabled }}
   {{- $parts = append $parts (dict "name" (print $name "-controller") "selector" "nodemeta.controllerSelector" "key" "controller.listen" "listen" .Values.controller.listen) }}
 {{- end }}
 {{- range $parts }}

@@ -1,4 +1,5 @@
-{{- if and (include "nodemeta.hasAgent" .) .Values.admissionPolicy }}
+{{- include "nodemeta.defaults" . }}
+{{- if and .Values.agent.enabled .Values.admissionPolicy }}
 {{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
   {{- fail (printf "admissionPolicy needs Kubernetes 1.30, not %s; with admissionPolicy=false, each pod can change every Node" .Capabilities.KubeVersion.Version) }}
 {{- end }}

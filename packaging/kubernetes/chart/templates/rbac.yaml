@@ -1,4 +1,5 @@
-{{- if include "nodemeta.hasAgent" . }}
+{{- include "nodemeta.defaults" . }}
+{{- if .Values.agent.enabled }}
 {{- $name := include "nodemeta.name" . -}}
 apiVersion: v1
 kind: ServiceAccount

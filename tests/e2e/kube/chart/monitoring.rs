@@ -5,10 +5,10 @@ use std::fs::read_to_string;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testkit::{Nodemeta, OpenStackApi, Root, repo, run_tool, temp_dir};
+use testkit::{OpenStackApi, Root, repo, run_tool, temp_dir};
 
-use super::{CONTROLLER, accepted, of_kind, render, with_helm};
-use crate::kube::cluster::{Node, cluster};
+use super::{CONTROLLER, Release, accepted, of_kind, render, with_helm};
+use crate::kube::cluster::Node;
 use crate::kube::machine::{LISTEN, Machine};
 
 fn dashboard() -> Value {
@@ -39,23 +39,16 @@ fn agents_page() -> String {
 
 /// The metrics of a leader that has the chart's arguments and account, and has reported a Node.
 fn controllers_page() -> String {
-    let values = format!("{CONTROLLER},agent.enabled=false,controller.settings.node-selector=test=scraped");
-    let manifest = run_tool(with_helm("helm").args(["template", "scraped", "chart", "--set", &values]));
-    let applied = cluster().sh(r#"kubectl apply --validate=strict -o json -f - <<<"$1""#, &[&manifest]);
-    let applied: Value = serde_json::from_str(&applied).unwrap();
-    let pod = &of_kind(applied["items"].as_array().unwrap(), "Deployment")["spec"]["template"]["spec"];
-    let args = Vec::from_iter(pod["containers"][0]["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()));
-    let account = pod["serviceAccountName"].as_str().unwrap();
-    let kubeconfig = cluster().sh(r#"token_kubeconfig "$(kubectl create token "$1")""#, &[account]);
-
+    let values = "controller.approveServingCerts=true,controller.settings.node-selector=test=scraped";
+    let release = Release::of_controller("scraped", &["--set", values]);
     let node = Node("reported").create(json!({
         "metadata": {"labels": {"test": "scraped"}},
         "spec": {"providerID": format!("openstack:///{}", testkit::SERVER2)},
     }));
     let api = OpenStackApi::start();
-    let root = Root::empty().cloud_conf(&api.cloud_conf()).file("kubeconfig", &kubeconfig);
-    let nodemeta = Nodemeta::without_metadata(&root).with(&["--kubeconfig", &root.arg("kubeconfig")]);
-    let controller = nodemeta.spawn(&args);
+    let root = Root::empty().cloud_conf(&api.cloud_conf());
+    let nodemeta = release.nodemeta(&root);
+    let controller = nodemeta.spawn(&release.args());
     node.wait(&controller, "an Event", |node| !node.events("NodeDiffers").is_empty());
     let page =
         |path| run_tool(Command::new("curl").args(["-fsS", "--noproxy", "*", &format!("127.0.0.1:19744{path}")]));
