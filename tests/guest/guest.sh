@@ -81,7 +81,27 @@ node() { ask_host node "$1"; }
 # created FILTER: jq on the Node as the kubelet created it, from the API server's audit log.
 created() { ask_host created "$1"; }
 
-# A filter for either: the provider ID, the InternalIP, and our labels' values in the order of their keys.
+# on_host STEP [ARGUMENT]...: see on-host. It needs `real_nova`.
+on_host() {
+    local status answer
+    {
+        printf '%s\n' "$@" '' >&3
+        read -r status <&3
+        mapfile -t answer <&3
+    } 3<>/dev/tcp/192.0.2.1/8082 || return
+    printf '%s\n' "${answer[@]}"
+    return "${status:-1}"
+}
+
+# Those of the host's `pod_images`.
+import_images() {
+    local image
+    for image in pause nodemeta; do
+        check "containerd imports the image $image" ctr --namespace k8s.io images import "/lab/$image.tar"
+    done
+}
+
+# A filter for `node` or `created`: the provider ID, the InternalIP, and our labels' values in the order of their keys.
 export IDENTITY='[.spec.providerID, (.status.addresses[]? | select(.type == "InternalIP").address),
     (.metadata.labels | to_entries | sort_by(.key)[] | select(.key | test("^(nodemeta|topology|node\\.)")).value)] | join(" ")'
 

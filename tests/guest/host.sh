@@ -11,6 +11,7 @@ machine=() servers=()
 
 finish() {
     ((${#servers[@]} == 0)) || kill "${servers[@]}" || true
+    LAB_HOME=$WORK/nova tests/lab/openstack/down
     tests/lab/kubernetes/down "$WORK/kube"
     tests/lab/kubeadm/down "$WORK/kubeadm"
     [[ ! -e /run/netns/$netns ]] || ip netns delete "$netns"
@@ -98,6 +99,33 @@ admin_access() {
     put 644 /lab/ca.crt <"$KUBE_LAB/ca.crt"
     awk '$1 ~ /^client-/ { print $2 }' "$KUBECONFIG" | base64 -d | put 600 /lab/admin.pem
     serve python3 tests/guest/nodes.py "$KUBE_LAB" "$OVERLAY/lab/admin.pem"
+}
+
+# workload_controllers NAME,...: the scheduler, and those of kube-controller-manager's controllers.
+workload_controllers() {
+    local control_plane=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port=0)
+    serve "$KUBE_TOOLS/bin/kube-scheduler" "${control_plane[@]}" &>/dev/null
+    serve "$KUBE_TOOLS/bin/kube-controller-manager" "${control_plane[@]}" --root-ca-file "$KUBE_LAB/ca.crt" \
+        --controllers "$1,root-ca-certificate-publisher-controller" &>/dev/null
+}
+
+# Our image and a sandbox image, for `import_images`, since the guest can pull none.
+pod_images() {
+    local sandbox buildah=(buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs)
+    echo 'int pause(void); int main(void) { return pause(); }' | gcc -static -x c -o "$WORK/pause" -
+    sandbox=$("${buildah[@]}" from scratch)
+    "${buildah[@]}" copy --quiet "$sandbox" "$WORK/pause" /pause
+    "${buildah[@]}" config --cmd /pause "$sandbox"
+    "${buildah[@]}" commit --quiet "$sandbox" "oci-archive:$OVERLAY/lab/pause.tar:localhost/pause:1"
+    cp "$PACKAGES"/*-amd64.oci.tar "$OVERLAY/lab/nodemeta.tar"
+    put 644 /etc/containerd/config.toml <<'END'
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "localhost/pause:1"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = { SystemdCgroup = true }
+END
 }
 
 # boot [OPTION]...: runs the case's `guest` script. The options are those of tests/lab/vm/boot.

@@ -89,6 +89,7 @@ env = dict(OS_AUTH_URL=V3, OS_REGION_NAME=REGION, OS_USERNAME=c.CLOUD['user'], O
            LAB_USER_ID=user, LAB_APP_CRED_ID=credential, LAB_APP_CRED_NAME='nodemeta', LAB_APP_CRED_SECRET=SECRET,
            LAB_TRUST_ID=trust, LAB_TRUSTEE_ID=trustee, LAB_TRUSTEE_PASSWORD=PASSWORD,
            LAB_ADMIN_PASSWORD=c.ADMIN_PASSWORD, LAB_CLOUD_CONF=c.DIR + '/cloud.conf',
+           LAB_FLOATING_URL=c.NEUTRON + '/floating',
            LAB_METADATA_CACHE_URL=f'http://127.0.0.1:{c.CACHE_PORT}')
 for n, s in enumerate(c.CLOUD['servers'], 1):
     id = call(token, 'POST', COMPUTE + '/servers', {'server': {
