@@ -138,8 +138,8 @@ fn is_output(name: &str) -> bool {
 
 fn checked<T>(given: &Given, value: &str, parse: &impl Fn(&str) -> Result<T, String>) -> Result<T, ConfigError> {
     parse(value).map_err(|why| {
-        // A URL may hold a password.
-        let shown = if value.contains('@') { String::new() } else { format!(" \"{}\"", excerpt(value)) };
+        // A URL may hold a password or a token.
+        let shown = if value.contains(['@', '?']) { String::new() } else { format!(" \"{}\"", excerpt(value)) };
         ConfigError(format!("{}: bad value{shown}: {why}", given.origin))
     })
 }

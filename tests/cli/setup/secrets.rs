@@ -37,3 +37,12 @@ fn no_command_shows_a_secret() {
         );
     }
 }
+
+#[test]
+fn a_refused_url_is_not_repeated() {
+    for url in ["https://a:CANARY@127.0.0.1:9", "https://127.0.0.1:9/?token=CANARY"] {
+        for setting in ["--metadata-url", "--kube-api-server"] {
+            node(&packaged()).run(&["doctor", setting, url]).fails(2).says(setting).never_shows("CANARY");
+        }
+    }
+}
