@@ -32,7 +32,7 @@ impl Invocation {
 
     /// For a command about every Node. What setup has saved is meant for this machine's alone.
     pub fn load_for_cluster(flags: &Layer) -> Result<Self, ConfigError> {
-        Self::load_with(flags, |path, bytes| settings_file::parse(path, &setup::without_block(bytes)))
+        Self::load_with(flags, setup::without_block)
     }
 
     fn load_with(flags: &Layer, parse: Parse) -> Result<Self, ConfigError> {

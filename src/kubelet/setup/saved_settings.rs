@@ -15,14 +15,18 @@ const END: &str = "# END nodemeta setup";
 const REPLACED: &str = "# Replaced by nodemeta setup: ";
 
 /// The operator's own settings, as if setup had not run. Each keeps the number of its line.
-pub fn without_block(bytes: &[u8]) -> Vec<u8> {
-    let Ok(text) = typed_text(bytes) else { return bytes.to_vec() };
+pub fn without_block(path: &str, bytes: &[u8]) -> Result<Layer, ConfigError> {
+    let text = typed_text(bytes).map_err(|why| ConfigError(format!("{path}: {why}")))?;
     let (mut own, mut in_block) = (String::new(), false);
     for line in settings_file::lines(&text) {
         in_block = line.trim() == BEGIN || (in_block && line.trim() != END);
         own += if in_block { "#\n" } else { line.trim_start_matches(REPLACED) };
     }
-    own.into_bytes()
+    if in_block { Err(missing_end(path)) } else { settings_file::parse(path, own.as_bytes()) }
+}
+
+fn missing_end(path: &str) -> ConfigError {
+    ConfigError(format!("{path}: the line \"{END}\" is missing; put it back"))
 }
 
 /// The file, taken apart.
@@ -50,7 +54,7 @@ impl SettingsFile {
             }
         }
         if in_block {
-            return Err(ConfigError(format!("{DEFAULT_PATH}: the line \"{END}\" is missing; put it back")));
+            return Err(missing_end(DEFAULT_PATH));
         }
         Ok(file)
     }

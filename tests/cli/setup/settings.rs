@@ -109,4 +109,6 @@ fn audit_and_controller_ignore_what_setup_has_saved() {
 
     root.write(SETTINGS, text(&root, SETTINGS) + "zoen = a\n");
     by_hand.run(&["audit"]).fails(2).says(&format!("line {}: zoen", text(&root, SETTINGS).lines().count()));
+    root.write(SETTINGS, text(&root, SETTINGS).replace("# END", "#"));
+    by_hand.run(&["audit"]).fails(2).says("END nodemeta setup");
 }
