@@ -1,8 +1,7 @@
-//! Joins kube's TLS and authentication layers to a connector of ours. Its own has no TCP keepalive,
-//! refuses X.509 version 1 client certificates, and does not read `NO_PROXY` as kubectl does.
+//! Joins kube's authentication layers to a connector of ours. Its own has no TCP keepalive, refuses X.509
+//! version 1 client certificates, and does not read `NO_PROXY` as kubectl does.
 
 use std::io::IsTerminal;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::header::{HeaderMap, HeaderValue, USER_AGENT};
@@ -14,9 +13,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::config::ExecInteractiveMode;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::pki_types::ServerName;
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use url::Url;
@@ -32,19 +29,15 @@ pub fn connect(
     credentials: Credentials,
     on_send: impl Fn(&HeaderMap) + Clone + Send + 'static,
 ) -> Result<kube::Client, Error> {
-    let Credentials { server, cluster, mut user, roots, identity, .. } = credentials;
+    let Credentials { server, cluster, mut user, mut tls, .. } = credentials;
     let invalid = |why: &str| Error::Credentials(why.to_owned());
     let mut config = kube::Config::new(server.as_str().parse().map_err(|_| invalid("the server's URL is not valid"))?);
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("nodemeta/", env!("CARGO_PKG_VERSION")))));
-    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
-    config.root_cert = roots.map(|pem| certificates(&pem).iter().map(|der| der.to_vec()).collect());
-    if config.root_cert.as_ref().is_some_and(Vec::is_empty) {
-        return Err(invalid("the certificate authority holds no PEM certificate"));
-    }
-    if config.accept_invalid_certs || server.scheme() == "http" {
-        // Spares loading the system's roots, of which there may be none.
-        config.root_cert = Some(Vec::new());
-    }
+    let proxy = proxy(&server, &config.cluster_url, given(cluster.proxy_url.clone()))?;
+    // These spare loading the system's roots, of which there may be none.
+    config.root_cert = Some(Vec::new());
+    let proxy_uses_tls = proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
+    tls.insecure |= server.scheme() == "http" && tls.ca.is_none() && !proxy_uses_tls;
     if let Some(exec) = &mut user.exec {
         exec.cluster = (&cluster).try_into().ok();
         if !std::io::stdin().is_terminal() {
@@ -60,14 +53,10 @@ pub fn connect(
         // The plugin gave a token, so it need not be run again for a certificate.
         (config.auth_info.exec, config.auth_info.auth_provider) = (None, None);
     }
-    let mut tls = config.rustls_client_config()?;
-    if let Some((chain, key)) = identity {
-        let key = PrivateKeyDer::from_pem_slice(&key).ok();
-        let key = key.and_then(|key| tls.crypto_provider().key_provider.load_private_key(key).ok());
-        let (Some(key), chain @ [_, ..]) = (key, &certificates(&chain)[..]) else {
-            return Err(invalid("the client certificate and its key must both be unencrypted PEM"));
-        };
-        tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain.to_vec(), key)));
+    let mut tls = tls.client_config().map_err(|error| invalid(&error.to_string()))?;
+    if !tls.client_auth_cert_resolver.has_certs() {
+        // Only kube can run a plugin that gives a certificate.
+        tls.client_auth_cert_resolver = config.rustls_client_config()?.client_auth_cert_resolver;
     }
 
     let secure = || HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
@@ -78,7 +67,7 @@ pub fn connect(
         to_server = to_server.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     let to_server = to_server.enable_http1();
-    let http = match proxy(&server, &config.cluster_url, given(cluster.proxy_url))? {
+    let http = match proxy {
         None => http(to_server.wrap_connector(tcp())),
         Some(proxy) if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) => {
             let mut socks = SocksV5::new(proxy.uri().clone(), tcp());
@@ -105,10 +94,6 @@ pub fn connect(
         })
         .service(http);
     Ok(kube::Client::new(service, "default"))
-}
-
-fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
 }
 
 fn tcp() -> HttpConnector {

@@ -10,12 +10,12 @@ use kube::config::{AuthInfo, Cluster, Kubeconfig, NamedAuthInfo, NamedCluster, N
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
-use x509_parser::pem::Pem;
 
 use super::Error;
 use crate::config::{lossy_text, typed_text, yaml};
 use crate::host::{Root, read_given};
 use crate::model::text::join;
+use crate::net::{ClientCertificate, Tls};
 
 pub const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const MAX_FILE: u64 = 1 << 20;
@@ -34,10 +34,7 @@ pub struct Credentials {
     pub server: Url,
     pub cluster: Cluster,
     pub user: AuthInfo,
-    /// PEM. Without it, the system's roots are trusted.
-    pub roots: Option<Vec<u8>>,
-    /// PEM: the certificate chain, and its key.
-    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+    pub tls: Tls,
     /// Changes with any of the files.
     pub fingerprint: u64,
 }
@@ -71,12 +68,7 @@ impl Credentials {
 
     /// `NAME`, if the client certificate is for `system:node:NAME`.
     pub fn node_name(&self) -> Option<String> {
-        let pem = Pem::iter_from_buffer(&self.identity.as_ref()?.0)
-            .map_while(Result::ok)
-            .find(|pem| pem.label == "CERTIFICATE")?;
-        let certificate = pem.parse_x509().ok()?;
-        let name = certificate.subject().iter_common_name().next()?.as_str().ok()?.strip_prefix("system:node:")?;
-        (!name.is_empty()).then(|| name.to_owned())
+        given(self.tls.identity.as_ref()?.name()?.strip_prefix("system:node:").map(str::to_owned))
     }
 }
 
@@ -185,7 +177,7 @@ impl Files {
         let _ = (server.set_username(""), server.set_password(None));
 
         let (data, file) = (cluster.certificate_authority_data.clone(), cluster.certificate_authority.clone());
-        let roots = self.read("certificate-authority", data, file)?;
+        let ca = self.read("certificate-authority", data, file)?;
         let chain =
             self.read("client-certificate", user.client_certificate_data.take(), user.client_certificate.take())?;
         let exposed = |secret: Option<SecretString>| secret.map(|secret| secret.expose_secret().to_owned());
@@ -201,7 +193,9 @@ impl Files {
             return Err("the token holds a line break or another control character".into());
         }
         user.token = token.map(SecretString::from);
-        Ok(Credentials { server, cluster, user, roots, identity: chain.zip(key), fingerprint: self.0.finish() })
+        let identity = chain.zip(key).map(|(chain, key)| ClientCertificate { chain: chain.into(), key: key.into() });
+        let tls = Tls { ca, identity, insecure: cluster.insecure_skip_tls_verify == Some(true), ..Tls::default() };
+        Ok(Credentials { server, cluster, user, tls, fingerprint: self.0.finish() })
     }
 
     fn read(&mut self, key: &str, data: Option<String>, file: Option<String>) -> Result<Option<Vec<u8>>, String> {

@@ -13,9 +13,13 @@ struct Site {
 
 impl Site {
     fn new(script: &str) -> Self {
+        Self::asking_for(script, "optional")
+    }
+
+    fn asking_for(script: &str, client_certificates: &str) -> Self {
         let netns = Netns::sealed();
         let api = netns.enter(OpenStackApi::start);
-        let front = Front::start_after(script, &netns, [&api.keystone.url(), &api.nova.url()], "optional");
+        let front = Front::start_after(script, &netns, [&api.keystone.url(), &api.nova.url()], client_certificates);
         Self { netns, api, front }
     }
 
@@ -121,4 +125,73 @@ fn a_huge_ca_bundle_is_refused_by_name_and_plain_http_does_not_read_it() {
     for (variable, path) in [("SSL_CERT_FILE", "huge.pem"), ("SSL_CERT_DIR", "")] {
         get("", variable, path).fails(1).says("huge.pem").says("4 MiB");
     }
+}
+
+/// A PEM file as editors save it, as it is pasted from YAML, and after another file in a bundle.
+fn saved_forms(pem: &str, other: &str) -> [Vec<u8>; 5] {
+    [
+        format!("\u{feff}{}", pem.replace('\n', "\r\n")).into(),
+        format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        pem.lines().map(|line| format!("    {line} \n")).collect::<String>().into(),
+        pem.trim_end().replace('\n', "\r").into(),
+        format!("\u{feff}{other}\u{feff}{pem}").into(),
+    ]
+}
+
+#[test]
+fn certificates_and_keys_are_read_however_they_were_saved() {
+    let site = Site::asking_for("", "required");
+    let root = &site.front.root;
+    let read = |name| std::fs::read_to_string(root.join(name)).unwrap();
+    let [ca, other, cert, key] = ["ca.crt", "other.crt", "client.crt", "client.key"].map(read);
+    let identity = "cert-file = /cert\nkey-file = /key";
+    for form in 0..5 {
+        for (name, pem, before) in [("ca", &ca, &other), ("cert", &cert, &key), ("key", &key, &cert)] {
+            root.write(name, &saved_forms(pem, before)[form]);
+        }
+        site.node(&format!("ca-file = /ca\n{identity}")).run(GET).success();
+        site.node(identity).env("SSL_CERT_FILE", &root.arg("ca")).run(GET).success();
+
+        let (server, user) =
+            (format!("https://127.0.0.1:{}", site.front.port), "client-certificate: cert, client-key: key");
+        let cluster = format!("clusters: [{{name: a, cluster: {{server: '{server}', certificate-authority: ca}}}}]");
+        let context = "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]";
+        root.write("kubeconfig", format!("{context}\n{cluster}\nusers: [{{name: a, user: {{{user}}}}}]\n"));
+        let requests = || site.front.server.stderr().matches("/api/v1/nodes").count();
+        let before = requests();
+        site.node(&format!("ca-file = /ca\n{identity}")).run(&["audit", "--kubeconfig", &root.arg("kubeconfig")]);
+        site.front.server.wait_until("a request for the Nodes", || requests() > before);
+    }
+}
+
+#[test]
+fn a_client_certificate_may_be_of_version_1_and_share_a_file_with_its_key() {
+    let script = "openssl req -new -key client.key -subj /CN=client |
+            openssl x509 -req -CA ca.crt -CAkey ca.key -days 1 -text >v1.crt
+        grep -q 'Version: 1 ' v1.crt
+        cat v1.crt client.key >both.pem";
+    let site = Site::asking_for(script, "required");
+    for lines in [
+        "cert-file = /v1.crt\nkey-file = /client.key",
+        "cert-file = /both.pem",
+        "cert-file = /both.pem\nkey-file = /both.pem",
+    ] {
+        site.node(&format!("ca-file = /ca.crt\n{lines}")).run(GET).success();
+    }
+    let variable = |name| site.front.root.arg(name);
+    site.node("ca-file = /ca.crt")
+        .env("OS_CERT", &variable("v1.crt"))
+        .env("OS_KEY", &variable("client.key"))
+        .run(GET)
+        .success();
+    site.node("ca-file = /ca.crt\ncert-file = /client.crt\nkey-file = /other.key").run(GET).fails(1).says("its key");
+}
+
+#[test]
+fn no_variable_sends_the_password_to_a_server_that_the_ca_file_does_not_trust() {
+    let site = Site::new("");
+    let node = site.node("ca-file = /other.crt").env("OS_INSECURE", "true");
+    node.run(GET).fails(1).says("ca-file");
+    node.env("OS_AUTH_URL", "https://127.0.0.1:9/v3").run(GET).fails(1).says("ca-file");
+    assert_eq!(site.api.requests(), (0, 0));
 }

@@ -9,6 +9,7 @@ use url::Url;
 
 use super::{cooldown, place};
 use crate::host::json_size;
+use crate::model::text::is_markup;
 use crate::net::ApiError;
 
 /// Beyond this, the clock is named as a likely cause of a refusal.
@@ -67,7 +68,7 @@ impl Reply {
 
     /// The failure gives only a position, since serde's own words can quote a value.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
-        let is_markup = self.body.trim_ascii_start().starts_with(b"<");
+        let is_markup = is_markup(&self.body);
         if let Some(excess) = json_size::excess(&self.body, json_size::REPLY_BUDGET).filter(|_| !is_markup) {
             let (place, limit) = (self.place(), json_size::REPLY_BUDGET >> 20);
             let why =

@@ -1,6 +1,7 @@
 //! HTTP and TLS to a cloud's API. No failure from here holds a query string or a secret.
 
 mod message;
+mod pem;
 mod secrets;
 mod tls;
 mod verifier;
@@ -19,9 +20,9 @@ use super::refusals::Fingerprint;
 use super::{ApiError, Net, cooldown, proxy};
 use crate::host::{lock, too_large};
 pub use message::{Reply, Request};
+pub use pem::private_key;
 use secrets::Secrets;
-pub use tls::Tls;
-use tls::TlsError;
+pub use tls::{ClientCertificate, Tls, TlsError};
 
 pub(super) const AGENT: &str = concat!("nodemeta/", env!("CARGO_PKG_VERSION"));
 const REPLY_LIMIT: u64 = 16 << 20;
@@ -177,7 +178,7 @@ impl ApiClient {
             .connect_timeout(CONNECT_TIMEOUT)
             .proxy(Proxy::custom(|url| proxy::for_cloud_api(url).map(|(_, proxy)| proxy)));
         let builder = if uses_tls {
-            let config = self.tls.client_config(&self.net.host);
+            let config = self.tls.client_config();
             builder.tls_backend_preconfigured(config.map_err(|error| self.tls_failure(error, url, &self.url_setting))?)
         } else {
             builder.tls_certs_only([])

@@ -1,60 +1,88 @@
-//! The TLS settings of an API, and the ways in which TLS fails.
+//! The TLS set-up for a cloud's API and for Kubernetes, and the ways in which TLS fails.
 
 use std::error::Error;
 use std::sync::Arc;
 
 use rustls::CertificateError::{self, *};
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{AlertDescription as Alert, ClientConfig};
+use rustls::crypto::CryptoProvider;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{AlertDescription as Alert, ClientConfig, InconsistentKeys};
 use secrecy::{ExposeSecret, SecretSlice};
 
-use super::verifier::{Verifier, certificates, is_ca_as_server, system_roots};
-use crate::host::Host;
+use super::pem::{certificates, private_key};
+use super::verifier::{Verifier, is_ca_as_server, system_roots};
 use crate::model::Failure;
 
 #[derive(Debug, Default)]
 pub struct Tls {
     /// PEM certificates that replace the system's roots.
     pub ca: Option<Vec<u8>>,
-    /// A client certificate and its key, in PEM.
-    pub identity: Option<SecretSlice<u8>>,
+    pub identity: Option<ClientCertificate>,
     pub insecure: bool,
     /// What to do about an unknown issuer, as in "set ca-file in /etc/kubernetes/cloud.conf".
     pub ca_advice: String,
 }
 
+/// Both in PEM. They may be the same file.
+#[derive(Debug)]
+pub struct ClientCertificate {
+    pub chain: SecretSlice<u8>,
+    pub key: SecretSlice<u8>,
+}
+
+impl ClientCertificate {
+    /// The subject's common name.
+    pub fn name(&self) -> Option<String> {
+        let chain = certificates(self.chain.expose_secret());
+        let (_, own) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
+        own.subject().iter_common_name().next()?.as_str().ok().map(str::to_owned)
+    }
+
+    fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, TlsError> {
+        let chain = certificates(self.chain.expose_secret());
+        let key = private_key(self.key.expose_secret()).filter(|_| !chain.is_empty()).ok_or(TlsError::UnreadableKey)?;
+        let pair = CertifiedKey::new(chain, provider.key_provider.load_private_key(key).map_err(TlsError::Identity)?);
+        match pair.keys_match() {
+            Err(error @ rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
+                Err(TlsError::Identity(error))
+            }
+            // rustls cannot parse X.509 version 1, which servers accept.
+            _ => Ok(pair),
+        }
+    }
+}
+
 impl Tls {
-    pub(super) fn client_config(&self, host: &Host) -> Result<ClientConfig, TlsError> {
+    pub fn client_config(&self) -> Result<ClientConfig, TlsError> {
         let trusted = match &self.ca {
             _ if self.insecure => None,
             Some(pem) => Some(certificates(pem)),
-            None => Some(system_roots(host).map_err(TlsError::SystemRoots)?),
+            None => Some(system_roots().map_err(TlsError::SystemRoots)?),
         };
         if trusted.as_ref().is_some_and(Vec::is_empty) {
             return Err(if self.ca.is_some() { TlsError::EmptyCaFile } else { TlsError::NoSystemRoots });
         }
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = Verifier::new(trusted, provider.signature_verification_algorithms);
+        let identity = self.identity.as_ref().map(|identity| identity.load(&provider)).transpose()?;
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let builder = builder.map_err(TlsError::Protocol)?.dangerous().with_custom_certificate_verifier(verifier);
-        let Some(pem) = self.identity.as_ref().map(ExposeSecret::expose_secret) else {
-            return Ok(builder.with_no_client_auth());
-        };
-        let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| TlsError::UnreadableKey)?;
-        builder.with_client_auth_cert(certificates(pem), key).map_err(TlsError::Identity)
+        Ok(match identity {
+            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
+            None => builder.with_no_client_auth(),
+        })
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum TlsError {
+pub enum TlsError {
     #[error("the CA file holds no PEM certificate")]
     EmptyCaFile,
     #[error("this machine has no CA certificates")]
     NoSystemRoots,
     #[error(transparent)]
     SystemRoots(Failure),
-    #[error("the client certificate and its key must be PEM, and the key unencrypted")]
+    #[error("the client certificate and its key must both be unencrypted PEM")]
     UnreadableKey,
     #[error("cannot use the client certificate: {0}")]
     Identity(rustls::Error),

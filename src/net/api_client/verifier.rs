@@ -6,24 +6,21 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use crate::host::{Host, read_given};
+use super::pem::certificates;
+use crate::host::read_given;
 use crate::model::Failure;
 
 /// A distribution's whole bundle takes a twentieth of this.
 const BUNDLE_LIMIT: u64 = 4 << 20;
 
-pub(super) fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).flatten().collect()
-}
-
 /// The library would read the files that the variables name whatever their size, so those are read here.
-pub(super) fn system_roots(host: &Host) -> Result<Vec<CertificateDer<'static>>, Failure> {
-    let (file, folders) = (host.variable("SSL_CERT_FILE"), host.variable("SSL_CERT_DIR"));
+pub(super) fn system_roots() -> Result<Vec<CertificateDer<'static>>, Failure> {
+    let [file, folders] =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| std::env::var_os(name).filter(|value| !value.is_empty()));
     if file.is_none() && folders.is_none() {
         return Ok(rustls_native_certs::load_native_certs().certs);
     }

@@ -22,7 +22,7 @@ use crate::cloud::common::lenient::{Map, Text, lenient_structs};
 use crate::cloud::{Api, CloudContext};
 use crate::config::ConfigError;
 use crate::model::Failure;
-use crate::net::{ApiClient, ApiError, Reply, Tls};
+use crate::net::{ApiClient, ApiError, ClientCertificate, Reply, Tls, private_key};
 use catalog::{Endpoint, Wanted};
 use credentials::Credentials;
 use keystone::{Keystone, Session};
@@ -82,11 +82,9 @@ pub fn region_beside_credentials(context: &CloudContext) -> Result<Option<String
 fn tls(options: &Options, context: &CloudContext) -> Result<Tls, ConfigError> {
     let read = |given: &Given| given.read(context).map_err(|failure| given.error(&failure.to_string()));
     let identity = match (options.get(Key::CertFile), options.get(Key::ClientKeyFile)) {
-        (Some(cert), Some(key)) => Some([read(cert)?, read(key)?].join(&b'\n').into()),
+        (Some(cert), Some(key)) => Some((read(cert)?, read(key)?)),
         // OpenStack's clients let one file hold both.
-        (Some(cert), None) => {
-            Some(read(cert)?).filter(|pem| String::from_utf8_lossy(pem).contains("PRIVATE KEY")).map(Into::into)
-        }
+        (Some(cert), None) => Some(read(cert)?).filter(|pem| private_key(pem).is_some()).map(|pem| (pem.clone(), pem)),
         (None, _) => None,
     };
     let insecure = options.insecure();
@@ -96,7 +94,7 @@ fn tls(options: &Options, context: &CloudContext) -> Result<Tls, ConfigError> {
     let ca = options.get(Key::CaFile);
     Ok(Tls {
         ca: ca.map(read).transpose()?,
-        identity,
+        identity: identity.map(|(chain, key)| ClientCertificate { chain: chain.into(), key: key.into() }),
         insecure: insecure.is_some(),
         ca_advice: ca.map_or_else(|| options.advice(context, Key::CaFile), |ca| format!("check {}", ca.origin)),
     })
