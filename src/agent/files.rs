@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
@@ -14,7 +15,7 @@ use crate::error::Error;
 use crate::host::FileLock;
 use crate::kubelet::ownership::Claim;
 use crate::model::Identity;
-use crate::output::{ForeignLabels, StaleFiles, write_files};
+use crate::output::{ForeignLabels, NodeIps, StaleFiles, write_files, write_provider_id_alone};
 
 /// All that goes into the files.
 pub(super) struct Content {
@@ -23,6 +24,8 @@ pub(super) struct Content {
     pub state: Option<State>,
     /// `None` while the Node has not been read.
     pub foreign_labels: Option<BTreeSet<String>>,
+    /// `None` while they have not been read.
+    pub internal_ips_of_node: Option<Vec<IpAddr>>,
     /// This machine has run the agent before and has joined a cluster, so its Node is likely to have labels.
     pub expects_node: bool,
 }
@@ -52,6 +55,18 @@ impl FileWriter {
         status.borrow_mut().record_files(outcome);
     }
 
+    pub async fn write_provider_id_alone(&self, context: Context, identity: Identity) {
+        self.remove_stale(context.clone(), Some(&identity)).await;
+        let mut lock = self.0.clone().lock_owned().await;
+        let write = move || {
+            (!context.settings.dry_run && owns_files(&mut lock, &context))
+                .then(|| write_provider_id_alone(&context, &identity))
+        };
+        if let Ok(Some(Err(error))) = tokio::task::spawn_blocking(write).await {
+            tracing::error!("{error}");
+        }
+    }
+
     /// `known` is what a discovery has learnt, even one that failed.
     pub async fn remove_stale(&self, context: Context, known: Option<&Identity>) {
         let Some(stale) = StaleFiles::find(&context, known).await.filter(|_| !context.settings.dry_run) else { return };
@@ -77,11 +92,13 @@ impl Content {
     fn write(&self) -> Outcome {
         let Self { context, identity, state, foreign_labels, .. } = self;
         let withheld = foreign_labels.clone().unwrap_or_else(|| self.withheld_from_unread_node());
+        // First, since the flags depend on it.
+        let ips_saved = self.internal_ips_of_node.as_ref().map_or(Ok(()), |ips| NodeIps::save(context, ips));
         let written = write_files(context, identity, &withheld);
         written.iter().flatten().for_each(|path| tracing::debug!("wrote {}", path.display()));
         let labels_saved = foreign_labels.as_ref().map_or(Ok(()), |keys| ForeignLabels::save(context, identity, keys));
         let state_saved = state.as_ref().map_or(Ok(()), |state| state.save(context));
-        Outcome { files: written.map(drop), state: state_saved.and(labels_saved) }
+        Outcome { files: written.map(drop), state: state_saved.and(labels_saved).and(ips_saved) }
     }
 }
 

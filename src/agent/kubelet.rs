@@ -2,7 +2,10 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::time::Duration;
+
+use tokio::sync::watch;
 
 use super::status::Status;
 use super::systemd;
@@ -16,6 +19,33 @@ const POLL_WHILE_UNREADY: Duration = Duration::from_secs(2);
 
 pub(super) fn node_options(context: &Context) -> kube::Options {
     kube::Options { unit_owns_labels: is_the_units(Claim::Labels, context), ..kube::Options::new(context) }
+}
+
+/// The Node's first InternalIP of each family, once it can be read; none if there is no Node.
+/// In a pod this never ends, as a pod does not choose the kubelet's address.
+pub(super) async fn internal_ips_of_node(
+    status: &RefCell<Status>,
+    mut node: watch::Receiver<kube::Status>,
+) -> Vec<IpAddr> {
+    loop {
+        let was_sought = node.wait_for(|node| node.foreign_labels.is_some()).await.is_ok();
+        let options = status.borrow().node_options.borrow().clone();
+        let Some(options) = options.filter(|options| was_sought && options.kubeconfig.is_some()) else {
+            return std::future::pending().await;
+        };
+        match kube::read_node(&options).await {
+            Ok(found) => {
+                let internal = found.addresses.iter().filter(|address| address.type_ == "InternalIP");
+                let mut ips = internal.flat_map(|address| address.address.parse::<IpAddr>());
+                let first = ips.next();
+                let of_other_family = ips.find(|ip| first.is_some_and(|first| first.is_ipv4() != ip.is_ipv4()));
+                return first.into_iter().chain(of_other_family).collect();
+            }
+            // The watch has looked for the Node too, and has not found it.
+            Err(_) if node.borrow().problem.is_some() => return Vec::new(),
+            Err(_) => tokio::time::sleep(POLL).await,
+        }
+    }
 }
 
 /// Whether this agent is to leave that to the unit.

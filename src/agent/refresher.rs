@@ -1,9 +1,11 @@
 //! The loop that discovers: at the start, on the timer, on SIGHUP, and in part when the interfaces change.
 
 use std::cell::RefCell;
-use std::pin::pin;
+use std::net::IpAddr;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use futures_util::future::FusedFuture;
 use futures_util::{FutureExt, StreamExt};
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
@@ -12,12 +14,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::files::FileWriter;
 use super::interval::Interval;
 use super::status::Status;
-use super::{Reload, systemd};
+use super::{Reload, kubelet, systemd};
 use crate::context::Context;
-use crate::discover::{Discoverer, Discovery};
+use crate::discover::{Discoverer, Discovery, provider_id_alone};
 use crate::error::Error;
 use crate::kube;
 use crate::model::{Report, Scope, SourceName};
+use crate::output::NodeIps;
 
 /// A DHCP client adds its routes after the address, and a renewal may remove an address and add it again.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -34,12 +37,19 @@ impl Refresher<'_> {
     /// Ends only if it cannot begin and systemd is not there to show why.
     pub async fn run(mut self, mut hangup: Signal, node: watch::Receiver<kube::Status>) -> Error {
         systemd::starting(self.context().settings.timeout);
-        match self.configure(self.context()).await {
+        let configured = self.configure(self.context()).await;
+        if let Err(error) = &configured
+            && let Some(identity) = provider_id_alone(&self.context(), error).await
+        {
+            self.files.write_provider_id_alone(self.context(), identity).await;
+        }
+        match configured {
             Err(error) if !systemd::is_supervising() => return error,
             configured => self.status.borrow_mut().record_settings(configured),
         }
         let mut interface_changes = pin!(self.context().host.interface_changes());
-        self.prepare_kubelet(node).await;
+        let mut internal_ips = pin!(kubelet::internal_ips_of_node(self.status, node.clone()).fuse());
+        self.prepare_kubelet(node, internal_ips.as_mut()).await;
         systemd::ready();
         let mut failed = self.finish_first_discovery().await;
 
@@ -52,6 +62,10 @@ impl Refresher<'_> {
                     _ = hangup.recv() => {
                         self.reload_settings().await;
                         break interface_changes.set(self.context().host.interface_changes());
+                    }
+                    found = &mut internal_ips, if !internal_ips.is_terminated() => {
+                        self.keep_internal_ips(found);
+                        self.files.write(self.status).await;
                     }
                     Some(()) = interface_changes.next() => {
                         sleep(SETTLE).await;
@@ -69,20 +83,40 @@ impl Refresher<'_> {
     }
 
     /// All that the kubelet waits for.
-    async fn prepare_kubelet(&mut self, mut node: watch::Receiver<kube::Status>) {
+    async fn prepare_kubelet(
+        &mut self,
+        mut node: watch::Receiver<kube::Status>,
+        internal_ips: Pin<&mut impl Future<Output = Vec<IpAddr>>>,
+    ) {
         let context = self.context();
         let Some(discoverer) = &mut self.discoverer else { return self.files.remove_stale(context, None).await };
         let discovery = discoverer.discover_for_kubelet().await;
         self.files.remove_stale(context.clone(), discovery.known.as_ref()).await;
         self.status.borrow_mut().record_discovery(discoverer, &discovery);
         self.status.borrow().sync_node(discoverer, &discovery);
-        // A kubelet that starts overwrites some labels from its flags, so those that must stay are left out.
+        // A kubelet that starts overwrites some labels and its address from its flags, so the Node has a say in them.
         if self.status.borrow().syncs_node() {
-            let read = node.wait_for(|node| node.foreign_labels.is_some() || node.problem.is_some());
-            drop(timeout(context.settings.live_wait, read).await);
+            let has_kubeconfig =
+                self.status.borrow().node_options.borrow().as_ref().is_some_and(|it| it.kubeconfig.is_some());
+            let read = async {
+                let sought = node.wait_for(|node| node.foreign_labels.is_some() || node.problem.is_some());
+                let was_read = sought.await.is_ok_and(|node| node.foreign_labels.is_some());
+                if was_read && has_kubeconfig { Some(internal_ips.await) } else { None }
+            };
+            if let Ok(Some(found)) = timeout(context.settings.live_wait, read).await {
+                self.keep_internal_ips(found);
+            }
             self.status.borrow_mut().record_node(node.borrow().clone());
         }
         self.files.write(self.status).await;
+    }
+
+    fn keep_internal_ips(&mut self, found: Vec<IpAddr>) {
+        let Some(discoverer) = &mut self.discoverer else { return };
+        discoverer.keep_internal_ips_of_node(self.status.borrow_mut().record_internal_ips_of_node(found));
+        let discovery = discoverer.reassess();
+        self.status.borrow_mut().record_discovery(discoverer, &discovery);
+        self.status.borrow().sync_node(discoverer, &discovery);
     }
 
     async fn finish_first_discovery(&mut self) -> bool {
@@ -148,8 +182,9 @@ impl Refresher<'_> {
             self.status.borrow_mut().set_context(context);
         }
         let mut discoverer = made?;
-        if let Some(earlier) = self.discoverer.take() {
-            discoverer.replace(earlier);
+        match self.discoverer.take() {
+            Some(earlier) => discoverer.replace(earlier),
+            None => NodeIps::recall(&mut discoverer),
         }
         self.discoverer = Some(discoverer);
         Ok(())

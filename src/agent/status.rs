@@ -1,6 +1,6 @@
 //! What the agent knows now. Each change goes on from here to the Node, the log and systemd.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -24,6 +24,7 @@ pub(super) struct Status {
     has_run_before: bool,
     files_written: bool,
     node: kube::Status,
+    internal_ips_of_node: Option<Vec<IpAddr>>,
     errors: Errors,
     log: ChangeLog,
     status_line: String,
@@ -48,6 +49,7 @@ impl Status {
         Self {
             identity: None,
             node: kube::Status::default(),
+            internal_ips_of_node: None,
             state: None,
             has_run_before: State::exists(&context),
             files_written: false,
@@ -118,6 +120,12 @@ impl Status {
         foreign_labels_changed
     }
 
+    /// A Node that has no InternalIP yet is to get our node IP. Returns those that must stay.
+    pub fn record_internal_ips_of_node(&mut self, found: Vec<IpAddr>) -> Vec<IpAddr> {
+        let ours = self.identity.iter().flat_map(|identity| identity.node_ips.clone());
+        self.internal_ips_of_node.insert(if found.is_empty() { ours.collect() } else { found }).clone()
+    }
+
     pub fn file_content(&self) -> Option<Content> {
         let has_joined = |options: &kube::Options| options.kubeconfig.as_ref().is_some_and(|path| path.exists());
         Some(Content {
@@ -125,6 +133,7 @@ impl Status {
             context: self.context.clone(),
             identity: self.identity.clone()?,
             state: self.state.clone(),
+            internal_ips_of_node: self.internal_ips_of_node.clone(),
             foreign_labels: self.node().and_then(|node| node.foreign_labels.clone()),
         })
     }

@@ -6,10 +6,11 @@ use clap::{Arg, ArgMatches, Command};
 
 use super::invocation::with_warnings_logged;
 use super::{Invocation, argument, print};
-use crate::discover::Discoverer;
+use crate::discover::{Discoverer, provider_id_alone};
 use crate::error::Error;
 use crate::model::text::printable;
 use crate::model::{Field, Scope};
+use crate::output::NodeIps;
 
 pub(super) fn command() -> Command {
     Command::new("get")
@@ -22,7 +23,15 @@ pub(super) async fn run(mut invocation: Invocation, arguments: &ArgMatches) -> R
     let field = Field::from_name(argument(arguments, "field")).unwrap_or(Field::InstanceId);
     // The hypervisor is looked up only when it is wanted.
     Arc::make_mut(&mut invocation.context.settings).node.host_label |= field == Field::HostId;
-    let mut discoverer = Discoverer::new(invocation.context).await?;
+    let mut discoverer = match Discoverer::new(invocation.context.clone()).await {
+        Err(error) if field == Field::ProviderId => {
+            let Some(identity) = provider_id_alone(&invocation.context, &error).await else { return Err(error) };
+            tracing::warn!("{error}");
+            return print(&format!("{}\n", identity.provider_id.unwrap_or_default()));
+        }
+        made => made?,
+    };
+    NodeIps::recall(&mut discoverer);
     // Whether the API adds to a list of addresses depends on all else that is known.
     let scope = if Scope::ADDRESSES.contains(&field) { Scope::ALL } else { Scope::of(&[field]) };
     let mut discovery = discoverer.discover(scope).await;

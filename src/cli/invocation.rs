@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::host::{Capture, Host, Recorder, Root, read_given};
 use crate::kubelet::setup;
 use crate::model::{Failure, Identity, Scope};
+use crate::output::NodeIps;
 
 /// From a settings file's path and content to its settings.
 type Parse = fn(&str, &[u8]) -> Result<Layer, ConfigError>;
@@ -66,6 +67,7 @@ impl Invocation {
     /// Discovers once, and logs the warnings.
     pub(super) async fn identify(&self, wanted: Scope) -> Result<Identity, Error> {
         let mut discoverer = Discoverer::new(self.context.clone()).await?;
+        NodeIps::recall(&mut discoverer);
         with_warnings_logged(discoverer.discover(wanted).await)
     }
 }

@@ -6,10 +6,10 @@ use super::Invocation;
 use super::invocation::with_warnings_logged;
 use crate::PROGRESS;
 use crate::context::Context;
-use crate::discover::Discoverer;
+use crate::discover::{Discoverer, provider_id_alone};
 use crate::error::Error;
 use crate::model::{Identity, Scope};
-use crate::output::{ForeignLabels, StaleFiles, write_files};
+use crate::output::{ForeignLabels, NodeIps, StaleFiles, write_files, write_provider_id_alone};
 
 pub(super) fn command() -> Command {
     Command::new("write")
@@ -19,7 +19,15 @@ pub(super) fn command() -> Command {
 
 pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
     remove_stale_files(&invocation.context, None).await?;
-    let mut discoverer = Discoverer::new(invocation.context.clone()).await?;
+    let made = Discoverer::new(invocation.context.clone()).await;
+    if let Err(error) = &made
+        && let Some(identity) = provider_id_alone(&invocation.context, error).await
+    {
+        remove_stale_files(&invocation.context, Some(&identity)).await?;
+        write_provider_id_alone(&invocation.context, &identity)?;
+    }
+    let mut discoverer = made?;
+    NodeIps::recall(&mut discoverer);
     let discovery = discoverer.discover(Scope::ALL).await;
     remove_stale_files(&invocation.context, discovery.known.as_ref()).await?;
     let identity = with_warnings_logged(discovery)?;

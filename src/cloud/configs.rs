@@ -21,6 +21,7 @@ const USUAL_PATHS: [&str; 6] = [
 ];
 
 /// The file that was given, or else those at the default paths.
+#[derive(Default)]
 pub struct CloudConfigs {
     /// Each by its path: parsed, or with its syntax error.
     found: Vec<(String, Result<CloudConfig, String>)>,

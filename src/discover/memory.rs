@@ -27,6 +27,8 @@ pub(super) struct Memory {
     has_succeeded: bool,
     /// All so far, oldest first.
     pub node_ips: Vec<IpAddr>,
+    /// What the Node has. These come before all others.
+    pub internal_ips_of_node: Vec<IpAddr>,
     /// The last good reading. One that fails must not take the node IP away.
     local: Arc<Interfaces>,
     addresses_last_session: Vec<IpAddr>,
@@ -43,6 +45,7 @@ impl Memory {
             sessions: 0,
             has_succeeded: false,
             node_ips: Vec::new(),
+            internal_ips_of_node: Vec::new(),
             local: Arc::default(),
             addresses_last_session: Vec::new(),
         }
@@ -54,9 +57,8 @@ impl Memory {
         if earlier.state_is_fresh {
             (self.state, self.state_is_fresh) = (earlier.state, true);
         }
-        if same_node_ip_rules {
-            self.node_ips = earlier.node_ips;
-        }
+        self.internal_ips_of_node = earlier.internal_ips_of_node;
+        self.node_ips = if same_node_ip_rules { earlier.node_ips } else { Vec::new() };
     }
 
     pub fn begin_round(&mut self, sources: &Sources, scope: Scope) {
@@ -77,6 +79,7 @@ impl Memory {
     pub fn assess(&mut self, sources: &Sources, reports: &[Report]) -> Result<Assessment, Conflict> {
         self.read_interfaces(sources);
         let settings = &sources.context.settings;
+        let of_node = if settings.node.node_ip_from.is_empty() { &self.internal_ips_of_node[..] } else { &[] };
         let criteria = Criteria {
             conventions: &sources.conventions,
             options: &settings.node,
@@ -85,7 +88,7 @@ impl Memory {
             may_ask_api: settings.api != ApiMode::Never && !settings.offline,
             always_ask_api: settings.api == ApiMode::Always && !settings.offline,
             local: &self.local,
-            earlier_node_ips: &self.node_ips,
+            earlier_node_ips: &[of_node, &self.node_ips].concat(),
             is_refresh: self.has_succeeded && !self.api_is_unfinished,
             state_is_fresh: self.state_is_fresh,
         };
@@ -134,7 +137,7 @@ impl Memory {
 
     fn read_interfaces(&mut self, sources: &Sources) {
         if let Ok(local) = sources.context.host.interfaces() {
-            self.local = local;
+            self.local = local.with_failover_marks_of(&self.local).map_or(local, Arc::new);
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod api_source;
 mod memory;
+mod provider_id_alone;
 mod schedule;
 mod session;
 mod sources;
@@ -20,6 +21,7 @@ use crate::error::Error;
 use crate::model::text::join;
 use crate::model::{Assessment, Conventions, Failure, Identity, Report, Scope, SourceName, Warning};
 use memory::Memory;
+pub use provider_id_alone::provider_id_alone;
 use schedule::Policy;
 use session::Session;
 use sources::Sources;
@@ -47,8 +49,11 @@ pub struct Discoverer {
 impl Discoverer {
     /// Detects the cloud and reads its config. This sends no packet.
     pub async fn new(context: Context) -> Result<Self, Error> {
+        Self::detect(CloudConfigs::read(&context)?, context).await
+    }
+
+    async fn detect(configs: CloudConfigs, context: Context) -> Result<Self, Error> {
         let started = Instant::now();
-        let configs = CloudConfigs::read(&context)?;
         let cloud = match context.settings.provider.as_deref().and_then(cloud::named) {
             Some(cloud) => cloud,
             None => choose(&collect_evidence(&context, &configs, false).await)?,
@@ -76,6 +81,18 @@ impl Discoverer {
     /// Each address that has been the node IP.
     pub fn node_ips_so_far(&self) -> &[IpAddr] {
         &self.memory.node_ips
+    }
+
+    /// Starts from the node IPs that an earlier run gave the kubelet. `node-ip-from` may be new, so it overrules them.
+    pub fn continue_with_node_ips(&mut self, given: Vec<IpAddr>) {
+        if self.context.settings.node.node_ip_from.is_empty() {
+            self.memory.node_ips = given;
+        }
+    }
+
+    /// From now on these are the node IPs while an interface holds them, unless a setting moves them.
+    pub fn keep_internal_ips_of_node(&mut self, internal_ips: Vec<IpAddr>) {
+        self.memory.internal_ips_of_node = internal_ips;
     }
 
     pub fn conventions(&self) -> &Conventions {

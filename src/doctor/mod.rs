@@ -17,9 +17,8 @@ use crate::discover::Discoverer;
 use crate::error::Error;
 use crate::host::read_given;
 use crate::kube::Desired;
-use crate::kubelet::KubeletFlags;
 use crate::model::{Identity, Report, Scope, SourceName};
-use crate::output::ForeignLabels;
+use crate::output::{ForeignLabels, NodeIps, kubelet_flags};
 pub use finding::{Finding, Verdict};
 
 #[derive(Default)]
@@ -65,6 +64,7 @@ impl Diagnosis {
         let configs = CloudConfigs::read(context)?;
         let cloud = self.detect(context, &configs).await?;
         let mut discoverer = Discoverer::for_cloud(cloud, configs, context.clone())?;
+        NodeIps::recall(&mut discoverer);
         self.findings.push(Finding::ok(match discoverer.cloud_config().path.as_str() {
             "" => "there is no cloud config, and none is required".to_owned(),
             path => format!("the cloud config {path} is well-formed"),
@@ -113,7 +113,7 @@ fn kubelet_env(context: &Context, identity: &Identity) -> Option<Finding> {
     const LIMIT: u64 = 1 << 20;
     let path = context.output_dir().join("kubelet.env");
     let written = read_given(&path, LIMIT).ok().filter(|_| !context.host.recorder.is_replaying())?;
-    let flags = KubeletFlags::new(identity, context.settings.publish, &ForeignLabels::load(context, identity));
+    let flags = kubelet_flags(context, identity, &ForeignLabels::load(context, identity));
     Some(if written == flags.env_file().as_bytes() {
         Finding::ok(format!("{} is current", path.display()))
     } else {

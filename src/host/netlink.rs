@@ -150,7 +150,7 @@ fn address(payload: &[u8]) -> Option<(u32, LocalAddress)> {
         | AddressHeaderFlags::Tentative;
     let unstable = net.addr().is_ipv6() && header.flags.intersects(unstable);
     let dynamic = !header.flags.contains(AddressHeaderFlags::Permanent);
-    Some((header.index, LocalAddress { net, alias, dynamic, unstable }))
+    Some((header.index, LocalAddress { net, alias, dynamic, unstable, was_failover: false }))
 }
 
 fn default_route(payload: &[u8]) -> Option<Vec<Route>> {

@@ -1,6 +1,7 @@
 //! How the agent reaches its Node: as this machine's kubelet does.
 
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use super::layout::{Kubelet, LayoutError};
 use super::{INSTALLERS, Installer, hook, setup};
@@ -23,12 +24,28 @@ impl NodeAccess {
         (!is_pod && setup::is_done(&context.host.root)).then(|| Self::find(context))
     }
 
+    /// Whether the kubeconfig is older than `setup` or than this boot. A newer one is no sign of a Node:
+    /// `kubeadm init` writes it before there is an API server.
+    pub fn was_member_before(context: &Context) -> bool {
+        let kubeconfig = context.settings.sync.kubeconfig.clone();
+        let kubeconfig = kubeconfig.or_else(|| Some(Self::after_setup(context)?.kubeconfig));
+        let Some(file) = kubeconfig.and_then(|path| path.metadata().ok()) else { return false };
+        // k3s rewrites the file at each start.
+        let written = [file.created(), file.modified()].into_iter().flatten().min();
+        written.is_some() && written < setup::time(&context.host.root).max(boot_time())
+    }
+
     pub fn find(context: &Context) -> Self {
         let (installer, kubelet) = Installer::in_use(context);
         let Kubelet { kubeconfig, hostname_override, node_name, .. } = kubelet.unwrap_or_default();
         let kubeconfig = context.host.root.resolve(kubeconfig.as_deref().unwrap_or(installer.kubeconfig));
         Self { kubeconfig, hostname_override, node_name }
     }
+}
+
+fn boot_time() -> Option<SystemTime> {
+    let uptime = std::fs::read_to_string("/proc/uptime").ok()?;
+    SystemTime::now().checked_sub(Duration::try_from_secs_f64(uptime.split(' ').next()?.parse().ok()?).ok()?)
 }
 
 impl Installer {

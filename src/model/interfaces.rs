@@ -54,6 +54,9 @@ pub struct LocalAddress {
     /// Temporary, tentative or deprecated.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unstable: bool,
+    /// It looked like a failover address at an earlier reading, and has been held since.
+    #[serde(skip)]
+    pub was_failover: bool,
 }
 
 impl LocalAddress {

@@ -19,6 +19,8 @@ pub(super) struct Chooser<'a> {
     /// The addresses that the cloud names, that an interface holds and that may be published, each with its place
     /// in the cloud's order.
     held_named: BTreeMap<IpAddr, usize>,
+    /// Those that the cloud names and no interface holds, as while a lease is away.
+    missing_named: Vec<IpAddr>,
     external: BTreeSet<IpAddr>,
 }
 
@@ -31,7 +33,9 @@ impl<'a> Chooser<'a> {
         rules: &'a AddressRules,
         options: &'a NodeOptions,
     ) -> Self {
-        let mut held = local.held_among(named.iter().copied().filter(|ip| rules.admit(options, *ip)));
+        let admitted = named.iter().copied().filter(|ip| rules.admit(options, *ip));
+        let mut held = local.held_among(admitted.clone());
+        let missing_named = admitted.filter(|ip| !held.contains(ip)).collect();
         let held_named = named.iter().copied().filter(|ip| held.remove(ip)).zip(0..).collect();
         Self {
             facts,
@@ -39,6 +43,7 @@ impl<'a> Chooser<'a> {
             rules,
             options,
             held_named,
+            missing_named,
             external: facts.external_ips.items().iter().copied().collect(),
         }
     }
@@ -46,7 +51,7 @@ impl<'a> Chooser<'a> {
     /// The node IPs, or why there is no safe choice. The oldest of the `earlier` ones that is held wins, so a node
     /// IP stays until it is lost, and its stand-in gives way when it returns.
     pub fn choose(&self, earlier: &[IpAddr]) -> Result<Vec<IpAddr>, String> {
-        let mut held = self.local.held_among(earlier.iter().copied());
+        let mut held = self.local.held_among(earlier.iter().copied().filter(|ip| self.rules.admit(self.options, *ip)));
         // One that was chosen during an outage may turn out to be a floating one.
         let is_unfit = |ip: &IpAddr| self.external.contains(ip) || self.local.is_static_beside_lease(*ip);
         held.retain(|ip| self.held_named.contains_key(ip) || !is_unfit(ip));
@@ -154,10 +159,25 @@ impl<'a> Chooser<'a> {
         }
     }
 
+    /// Whether this is a failover address that would win only because the address beside it is away.
+    fn only_stands_alone(&self, address: &LocalAddress, is_failover: bool) -> bool {
+        let is_host_only = address.net.prefix_len() == address.net.max_prefix_len();
+        let is_suspect = match self.held_named.contains_key(&address.ip()) {
+            true => is_failover,
+            // The operator may well name a tunnel, whose address looks the same.
+            false => is_host_only && !address.dynamic && self.options.node_ip_from.is_empty(),
+        };
+        let would_be_beside = |ip: &IpAddr| match is_host_only {
+            true => ip.is_ipv4() == address.ip().is_ipv4(),
+            false => address.net.contains(ip),
+        };
+        is_suspect && self.missing_named.iter().any(would_be_beside)
+    }
+
     /// The address of `link` that the cloud names, else its primary one. A leased one beats a static one.
     fn best_on(&self, link: &Interface, family: Family, fits: impl Fn(IpAddr) -> bool) -> Option<IpAddr> {
         let mut addresses = with_failover_marks(link, family);
-        addresses.retain(|(address, _)| fits(address.ip()));
+        addresses.retain(|(address, is_failover)| fits(address.ip()) && !self.only_stands_alone(address, *is_failover));
         let rank = |(address, is_failover): &(&LocalAddress, bool)| {
             Some((!address.dynamic, *is_failover, self.held_named.get(&address.ip())?, address.ip()))
         };
@@ -186,6 +206,17 @@ impl<'a> Chooser<'a> {
 }
 
 impl Interfaces {
+    /// A failover address stays one when the address beside it is lost. `None` if `earlier` had none.
+    pub fn with_failover_marks_of(&self, earlier: &Self) -> Option<Self> {
+        let all = earlier.links.iter().flat_map(|link| BOTH.map(|family| with_failover_marks(link, family))).flatten();
+        let failover: BTreeSet<IpAddr> = all.filter(|(_, is_failover)| *is_failover).map(|(a, _)| a.ip()).collect();
+        let mut marked = (!failover.is_empty()).then(|| self.clone())?;
+        for address in marked.links.iter_mut().flat_map(|link| &mut link.addresses) {
+            address.was_failover = failover.contains(&address.ip());
+        }
+        Some(marked)
+    }
+
     /// As a VIP is that stood in while the lease was lost.
     fn is_static_beside_lease(&self, ip: IpAddr) -> bool {
         self.links.iter().any(|link| {
@@ -211,7 +242,7 @@ fn with_failover_marks(link: &Interface, family: Family) -> Vec<(&LocalAddress, 
     let mut is_failover = |address: &LocalAddress| {
         let host_only = address.net.prefix_len() == address.net.max_prefix_len() && usable.len() > 1;
         let secondary = family == Family::V4 && !subnets.insert(address.net.trunc());
-        address.alias || (!address.dynamic && (host_only || secondary))
+        address.alias || (!address.dynamic && (host_only || secondary || address.was_failover))
     };
     usable.iter().map(|address| (*address, is_failover(address))).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::json;
+use super::{NodeIps, json};
 use crate::config::Target;
 use crate::context::Context;
 use crate::error::Error;
@@ -14,10 +14,27 @@ use crate::model::Identity;
 pub(super) const KUBELET_ENV: &str = "kubelet.env";
 pub(super) const IDENTITY: &str = "identity.json";
 
+/// What goes into `kubelet.env`.
+pub fn kubelet_flags(context: &Context, identity: &Identity, withheld: &BTreeSet<String>) -> KubeletFlags {
+    let mut flags = KubeletFlags::new(identity, context.settings.publish, withheld);
+    flags.node_ip.take_if(|_| NodeIps::might_be_moved(context, identity));
+    flags
+}
+
+/// For a bad cloud config. A kubelet that starts without a provider ID may get another for good, as from k3s.
+pub fn write_provider_id_alone(context: &Context, identity: &Identity) -> Result<(), Error> {
+    let has_no_flags = KubeletFlags::read(&context.output_dir()) == Ok(KubeletFlags::default());
+    if has_no_flags && context.settings.publish.provider_id && !context.settings.dry_run {
+        write_files(context, identity, &BTreeSet::new())?;
+        tracing::warn!("the kubelet gets only its provider ID until the cloud config is corrected");
+    }
+    Ok(())
+}
+
 /// Returns the files that changed.
 pub fn write_files(context: &Context, identity: &Identity, withheld: &BTreeSet<String>) -> Result<Vec<PathBuf>, Error> {
     let folder = context.output_dir();
-    let flags = KubeletFlags::new(identity, context.settings.publish, withheld);
+    let flags = kubelet_flags(context, identity, withheld);
     // A state folder that cannot be written is reported with the state, and must not cost the kubelet its flags.
     GivenLabels::save_before(&flags, context, identity).ok();
     let mut files = vec![(folder.join(KUBELET_ENV), flags.env_file()), (folder.join(IDENTITY), json(identity))];

@@ -10,7 +10,9 @@ use super::json;
 use crate::context::Context;
 use crate::error::Error;
 use crate::host::{read_given, replace_files};
-use crate::model::Identity;
+use crate::kubelet::NodeAccess;
+use crate::model::labels::FIELDS;
+use crate::model::{Field, Identity};
 
 const FILE: &str = "foreign-labels.json";
 const LIMIT: u64 = 1 << 20;
@@ -23,17 +25,25 @@ pub struct ForeignLabels {
 }
 
 impl ForeignLabels {
+    /// A Node that is older than nodemeta and has never been read may hold any label that a kubelet overwrites.
     pub fn load(context: &Context, identity: &Identity) -> BTreeSet<String> {
-        let applies = context.settings.sync.enabled && !context.settings.sync.overwrite_labels;
+        if !context.settings.sync.enabled || context.settings.sync.overwrite_labels {
+            return BTreeSet::new();
+        }
         let read = || serde_json::from_slice::<Self>(&read_given(&context.state_dir().join(FILE), LIMIT).ok()?).ok();
-        applies.then(read).flatten().filter(|saved| saved.instance_id == identity.instance_id).unwrap_or_default().keys
+        match read().filter(|saved| saved.instance_id == identity.instance_id) {
+            Some(saved) => saved.keys,
+            None if NodeAccess::was_member_before(context) => {
+                let overwritten = FIELDS.iter().filter(|(field, _)| *field != Field::HostId);
+                overwritten.flat_map(|(_, keys)| keys.iter().map(|key| (*key).to_owned())).collect()
+            }
+            None => BTreeSet::new(),
+        }
     }
 
+    /// Even with no keys, since the file also shows that the Node has been read.
     pub fn save(context: &Context, identity: &Identity, keys: &BTreeSet<String>) -> Result<(), Error> {
         let path = context.state_dir().join(FILE);
-        if keys.is_empty() && !path.exists() {
-            return Ok(());
-        }
         let saved = Self { instance_id: identity.instance_id.clone(), keys: keys.clone() };
         replace_files(&[(path, json(&saved))]).map(drop).map_err(Error::from)
     }

@@ -58,7 +58,7 @@ fn it_is_ready_however_badly_it_starts() {
         (Root::empty(), "supported cloud"),
         (no_id, "instance-id"),
         (nova_guest(json!({})).file(SETTINGS, "refresh = often\n"), "refresh"),
-        (nova_guest(json!({})).cloud_conf("[Global\n"), "cloud.conf"),
+        (Root::empty().dmi("product_name", "OpenStack Nova").cloud_conf("[Global\n"), "cloud.conf"),
     ] {
         let (node, systemd) = Systemd::supervise(Nodemeta::without_metadata(&root));
         let _agent = node.spawn(&["run", "--timeout", "200ms"]);
@@ -66,6 +66,34 @@ fn it_is_ready_however_badly_it_starts() {
         assert!(said.contains(why), "{said}");
         assert!(!node.output_dir().join("kubelet.env").exists());
     }
+}
+
+#[test]
+fn a_bad_cloud_config_costs_all_but_the_provider_id() {
+    let subnet = "[Global]\nregion = a\n[LoadBalancer]\nsubnet_id = x\n";
+    for (root, config, id) in [
+        (nova_guest(json!({})), subnet, format!("openstack:///{ID}")),
+        (nova_guest(json!({})), "[Metadata]\nsearch-order = drive\n", format!("openstack:///{ID}")),
+        (Root::cloudstack(ID), "[Global\n", format!("cloudstack:///{ID}")),
+        (Root::sample("ovirt/roots/ovirt-4.5"), "[connection]\nca_file = x\n", format!("ovirt://{ID}")),
+        (Proxmox::guest(), "clusters: [\n", format!("proxmox://{ID}")),
+        (QingCloud::guest(), "zone: [\n", format!("qingcloud://{}", QingCloud::ID)),
+    ] {
+        let root = root.cloud_conf(config);
+        let only_the_id = format!("NODEMETA_KUBELET_ARGS=\"--provider-id={id}\"\n");
+        let (node, systemd) = Systemd::supervise(Nodemeta::offline(&root));
+        let _agent = node.spawn(&["run"]);
+        assert!(systemd.until("READY=1").contains("cloud.conf"));
+        assert!(node.output_file("kubelet.env").starts_with(&only_the_id), "{config}");
+
+        let node = Nodemeta::offline(&root);
+        node.run(&["write", "--target", "k3s"]).fails(2).says("cloud.conf");
+        assert!(node.output_file("k3s.yaml").contains(&format!("provider-id={id}")));
+        assert_eq!(node.run(&["get", "provider-id"]).success().says("cloud.conf").line(), id);
+    }
+    let root = nova_guest(json!({})).cloud_conf(subnet);
+    let regional = Nodemeta::offline(&root).env("OS_REGION_NAME", "b");
+    regional.run(&["get", "provider-id", "--provider-id-format", "openstack://{region}/{id}"]).fails(2);
 }
 
 #[test]

@@ -86,6 +86,8 @@ fn a_failed_run_removes_another_instances_files_and_leaves_its_own() {
             after.remove("files.lock");
             if id == SERVER1 {
                 assert_eq!(after, before, "{command}, {fault}");
+            } else if fault == "config" {
+                assert!(after.values().all(|text| text.contains(OTHER) && !text.contains(SERVER1)), "{after:?}");
             } else {
                 assert_eq!(Vec::from_iter(after.keys()), ["k3s.yaml"], "{command}, {fault}");
                 assert!(!after["k3s.yaml"].contains(SERVER1));

@@ -347,3 +347,42 @@ fn a_leased_address_beats_a_vip_that_came_first() {
     vm.guest.ip("address add 192.0.2.10/24 dev eth0 valid_lft 3600 preferred_lft 3600");
     assert_eq!(node(&root, &vm, &[]).get("internal-ip"), "192.0.2.10");
 }
+
+#[test]
+fn a_restart_keeps_the_node_ip_in_kubelet_env_unless_a_setting_moves_it() {
+    let (root, vm) = (two_ports(), two_nics().nic("vpn0", "02:00:00:00:00:52", &["10.8.0.2/24"]));
+    let (node, systemd) = Systemd::supervise(node(&root, &vm, &[]));
+    let after_restart = |args: &[&str]| {
+        let _agent = node.spawn(&[&["run"], args].concat());
+        systemd.until("READY=1");
+        let flags = node.output_file("kubelet.env");
+        flags.lines().find_map(|line| line.strip_prefix("NODEMETA_KUBELET_NODE_IP=")).unwrap().to_owned()
+    };
+    assert_eq!(after_restart(&[]), "192.0.2.20");
+    vm.guest.ip("route replace default dev vpn0");
+    assert_eq!(after_restart(&[]), "192.0.2.20");
+    node.run(&["write"]).success();
+    assert_eq!(node.get("node-ip"), "192.0.2.20");
+    assert_eq!(after_restart(&["--ip-family=ipv4,ipv6"]), "192.0.2.20,2001:db8:1::20");
+    assert_eq!(after_restart(&["--node-ip-from=eth0"]), "198.51.100.20");
+    assert_eq!(after_restart(&["--exclude-address=198.51.100.0/24"]), "10.8.0.2");
+}
+
+#[test]
+fn a_vip_is_not_the_node_ip_while_the_lease_is_away() {
+    const LEASE: &str = "address add 192.0.2.10/24 dev eth0 valid_lft 3600 preferred_lft 3600";
+    for (root, vip) in [(one_port(), "192.0.2.5/32"), (unnamed(), "192.0.2.5/24")] {
+        let vm = Vm::without_nics().nic("eth0", MAC, &[vip]);
+        vm.guest.ip(LEASE);
+        vm.guest.ip("route add default dev eth0");
+        let node = node(&root, &vm, &[]);
+        let agent = node.spawn(&["run", "--refresh=1h"]);
+        let wait_for = |ip: &str| agent.wait_until(ip, || node.has_written("kubelet.env", &format!("NODE_IP={ip}\n")));
+        wait_for("192.0.2.10");
+        vm.guest.ip("address delete 192.0.2.10/24 dev eth0");
+        wait_for("");
+        vm.guest.ip(LEASE);
+        wait_for("192.0.2.10");
+        agent.stop().never_shows("192.0.2.5");
+    }
+}

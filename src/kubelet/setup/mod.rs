@@ -120,6 +120,11 @@ pub fn is_done(root: &Root) -> bool {
     change::exists(root, GENERATOR) || change::exists(root, ENABLED)
 }
 
+/// When `setup` connected the agent to the kubelet.
+pub fn time(root: &Root) -> Option<std::time::SystemTime> {
+    root.resolve(GENERATOR).metadata().and_then(|file| file.modified()).ok()
+}
+
 /// Every file but the settings, as it should be.
 pub fn wiring(root: &Root, kubelet: &Kubelet, settings: &Settings) -> Result<(Vec<Change>, Paths), ConfigError> {
     let AgentUnit { program, mut changes } = AgentUnit::plan(root)?;

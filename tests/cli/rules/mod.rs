@@ -17,7 +17,13 @@ fn machine(links: &[&str], routes: &[&str]) -> Interfaces {
     let address = |word: &str| {
         let (net, flag) = word.rsplit_once(':').filter(|(net, _)| net.contains('/')).unwrap_or((word, ""));
         let net = net.parse().unwrap();
-        LocalAddress { net, alias: flag == "alias", dynamic: flag == "leased", unstable: flag == "temporary" }
+        LocalAddress {
+            net,
+            alias: flag == "alias",
+            dynamic: flag == "leased",
+            unstable: flag == "temporary",
+            was_failover: false,
+        }
     };
     let link = |(index, line): (usize, &&str)| {
         let mut words = line.split_whitespace();

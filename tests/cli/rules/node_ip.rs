@@ -27,6 +27,8 @@ fn one_interface() {
         ("192.0.2.10/24 192.0.2.5/24", V4, "192.0.2.5 192.0.2.10", "192.0.2.10"),
         ("192.0.2.5/32 192.0.2.10/24", V4, "192.0.2.5 192.0.2.10", "192.0.2.10"),
         ("2001:db8::5/64 2001:db8::10/128:leased", V6, "2001:db8::5 2001:db8::10", "2001:db8::10"),
+        ("192.0.2.5/32", V4, "192.0.2.10", ""),
+        ("192.0.2.5/32", V4, "", "192.0.2.5"),
         ("169.254.3.4/16 fe80::2/64", V4, "", ""),
         ("2001:db8::5/64:temporary 2001:db8::10/64:leased", V6, "", "2001:db8::10"),
         ("2001:db8::5/64 2001:db8::10/64", V6, "", ""),
@@ -82,4 +84,22 @@ fn the_loss_of_one_familys_node_ip_leaves_the_others() {
 fn a_vip_that_stood_in_gives_way_to_a_new_lease() {
     let local = machine(&["eth0 192.0.2.5/24 192.0.2.11/24:leased"], &[V4]);
     assert_eq!(chosen(&local, "", "192.0.2.10 192.0.2.5", &NodeOptions::default()), ips("192.0.2.11"));
+}
+
+#[test]
+fn a_vip_does_not_stand_in_while_the_address_beside_it_is_away() {
+    for vip in ["192.0.2.5/32", "192.0.2.5/24", "192.0.2.5/24:alias"] {
+        for own in ["192.0.2.10/24:leased", "192.0.2.10/24"] {
+            for named in ["", "192.0.2.10", "192.0.2.10 192.0.2.5"] {
+                let before = machine(&[&format!("eth0 {own} {vip}")], &[V4]);
+                let alone = machine(&[&format!("eth0 {vip}")], &[V4]);
+                let during = alone.with_failover_marks_of(&before).unwrap();
+                let later = alone.with_failover_marks_of(&during).unwrap();
+                let after = machine(&[&format!("eth0 {vip} {own}")], &[V4]).with_failover_marks_of(&later).unwrap();
+                let found =
+                    [during, later, after].map(|local| chosen(&local, named, "192.0.2.10", &NodeOptions::default()));
+                assert_eq!(found, ["", "", "192.0.2.10"].map(ips), "{own} {vip}, named: {named}");
+            }
+        }
+    }
 }

@@ -9,6 +9,7 @@ mod doctor;
 mod fights;
 mod initialize;
 mod installers;
+mod joined;
 mod labels;
 mod machine;
 mod nova;
