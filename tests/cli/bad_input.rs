@@ -103,7 +103,7 @@ fn a_broken_state_file_fails_alone_and_is_replaced() {
 
 fn beside_the_drive(service: &Mock) -> Value {
     let root = Root::openstack(SERVER3).drive(nova_drive("server3", "iso"));
-    let waits = ["--timeout", FOREVER, "--live-wait", FOREVER];
+    let waits = ["--timeout", FOREVER, "--live-wait", "1s"];
     let identity = Nodemeta::loopback(&root, &service.url()).with(&waits).show();
     assert_nova_view(&identity, "server3", "config-drive");
     identity

@@ -104,7 +104,7 @@ fn the_state_is_part_of_a_capture() {
 fn failed_sources_replay_with_their_reasons() {
     let service = Mock::start(|_| Reply::status(503));
     let root = nova_guest(json!({})).file(INSTANCE_DATA, "{\"admin_pass\": \"CANARY");
-    let node = Nodemeta::loopback(&root, &service.url()).with(&["--live-wait", FOREVER]);
+    let node = Nodemeta::loopback(&root, &service.url());
     let identity = assert_replays(&node);
     assert_warns(&identity, &["metadata-service", "503"]);
     assert_warns(&identity, &["instance-data.json"]);

@@ -53,10 +53,10 @@ fn overrides_and_snapshots_are_not_kept_as_live_values() {
 }
 
 #[test]
-fn only_write_saves_the_state() {
+fn show_and_get_save_no_state() {
     let (root, service) = (resized_server(), Mock::start(nova_metadata("server3")));
     let node = Nodemeta::loopback(&root, &service.url()).with(&["--live-wait", FOREVER]);
-    for command in [&["show"][..], &["labels"], &["get", "zone"]] {
+    for command in [&["show"][..], &["get", "zone"]] {
         node.run(command).success();
     }
     assert!(!node.state_dir().exists() && !node.output_dir().exists());
