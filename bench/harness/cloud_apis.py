@@ -1,10 +1,11 @@
 """Mocks of the cloud APIs, made from tests/samples. They count; tests/ checks the signatures."""
 
+import functools
 import json
 import time
 import uuid
 from dataclasses import dataclass
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from .context import SAMPLES
 from .guests import NovaGuest
@@ -34,25 +35,34 @@ def _sample_reply(name: str) -> bytes:
     return json_reply(json.loads(_sample(name)))
 
 
-def _nova_pages(count: int) -> dict[str, bytes]:
-    """Pages by their marker. Like Nova's, a full page links to the next, even an empty one."""
+def _nova_listing(count: int) -> Handler:
+    """Like Nova, it obeys `limit` up to its own, and a full page links to the next, even an empty one."""
     template = json.loads(_sample("openstack/server1/server-2.47.json"))["server"]
     servers = [template | {"id": str(uuid.UUID(int=n, version=4)), "name": f"worker-{n}"} for n in range(count)]
-    pages, marker = {}, ""
-    for start in range(0, count + 1, NOVA_PAGE):
-        page = servers[start : start + NOVA_PAGE]
-        last = page[-1]["id"] if len(page) == NOVA_PAGE else ""
+    starts = {"": 0} | {server["id"]: n + 1 for n, server in enumerate(servers)}
+
+    @functools.cache
+    def page(start: int, limit: int) -> bytes:
+        listed = servers[start : start + limit]
+        last = listed[-1]["id"] if len(listed) == limit else ""
         links = {"servers_links": [{"rel": "next", "href": f"{API_URL}/v2.1/servers/detail?marker={last}"}]}
-        pages[marker] = json_reply({"servers": page} | (links if last else {}))
-        marker = last
-    return pages
+        return json_reply({"servers": listed} | (links if last else {}))
+
+    def handler(request: Request) -> bytes:
+        query = dict(parse_qsl(urlsplit(request.target).query))
+        return page(starts[query.get("marker", "")], min(int(query.get("limit", NOVA_PAGE)), NOVA_PAGE))
+
+    # Making the usual pages must not count as a contender's time.
+    for start in range(0, count + 1, NOVA_PAGE):
+        page(start, NOVA_PAGE)
+    return handler
 
 
 def openstack(listed_servers: int = 0) -> CloudApi:
     token = json.loads(_sample("openstack/keystone/token-password.json").replace("http://127.0.0.1:15801", API_URL))
     token["token"]["expires_at"] = "2099-01-01T00:00:00.000000Z"
     server = _sample_reply("openstack/server1/server-2.47.json")
-    pages = _nova_pages(listed_servers)
+    listing = _nova_listing(listed_servers)
 
     def handler(request: Request) -> bytes:
         if is_login(request):
@@ -60,7 +70,7 @@ def openstack(listed_servers: int = 0) -> CloudApi:
         if request.headers.get("x-auth-token") != _TOKEN:
             return UNAUTHORIZED
         if request.path == "/v2.1/servers/detail":
-            return pages[parse_qs(urlsplit(request.target).query).get("marker", [""])[0]]
+            return listing(request)
         return server if request.path == f"/v2.1/servers/{NovaGuest().uuid}" else NOT_FOUND
 
     login = "username = bench\npassword = bench\ntenant-name = k8s\ndomain-name = Default\nregion = RegionOne\n"
@@ -124,6 +134,8 @@ def proxmox_cluster(port: int, numbers: range) -> Handler:
                 return json_reply({"data": [{"id": "cluster", "type": "cluster", "name": "bench", "quorate": 1}]})
             case ["nodes", "pve1", "qemu", vmid, "config"] if int(vmid) in vms:
                 return json_reply({"data": {"digest": "0", "smbios1": f"uuid={proxmox_uuid(vms[int(vmid)])}"}})
+            case ["nodes", "pve1", "qemu", vmid, "status", "current"] if int(vmid) in vms:
+                return json_reply({"data": {"status": "running", "qmpstatus": "running"}})
         return NOT_FOUND
 
     return handler

@@ -66,7 +66,12 @@ fn detail(report: &Report) -> String {
     let fields = report.answer().map(|answer| {
         let id = answer.facts.instance_id.as_ref().map(|_| Fact::InstanceId);
         let facts = Facts::default().fill_from(&answer.facts);
-        join(id.into_iter().chain(facts).filter(|fact| *fact != Fact::OnlyFirstExternalAddress), ", ")
+        join(
+            id.into_iter()
+                .chain(facts)
+                .filter(|fact| ![Fact::OnlyFirstExternalAddress, Fact::FormerType].contains(fact)),
+            ", ",
+        )
     });
     let tries = (report.attempts > 1).then(|| format!("{} tries", report.attempts));
     join([fields, report.failure().map(ToString::to_string), tries].into_iter().flatten(), "; ")

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
 use wildmatch::WildMatch;
 
 use super::{InventoryError, Query};
@@ -164,9 +163,9 @@ impl Connection {
         Ok(found.map(|facts| self.identity(facts)))
     }
 
-    /// It has `timeout` from now on.
+    /// A look-up and each page have `timeout`.
     pub fn query(&self) -> Query<'_> {
-        Query::until(self.api.as_ref(), Instant::now() + self.context.settings.timeout, &self.context.net)
+        Query::retrying(self.api.as_ref(), self.context.settings.timeout, &self.context.net)
     }
 
     pub fn identity(&self, mut facts: Facts) -> Identity {

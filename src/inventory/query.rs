@@ -1,6 +1,7 @@
 //! Asking an API for any instance: paging, exact names and retries, once for all clouds.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -18,17 +19,17 @@ const MAX_SKIPPED: usize = 20;
 
 pub struct Query<'a> {
     api: &'a dyn Api,
-    /// Until when failures are retried. Without it, the caller does that.
-    deadline: Option<(Instant, &'a Net)>,
+    /// For how long the failures of each call are retried. Without it, the caller does that.
+    limit: Option<(Duration, &'a Net)>,
 }
 
 impl<'a> Query<'a> {
     pub fn once(api: &'a dyn Api) -> Self {
-        Self { api, deadline: None }
+        Self { api, limit: None }
     }
 
-    pub fn until(api: &'a dyn Api, deadline: Instant, net: &'a Net) -> Self {
-        Self { api, deadline: Some((deadline, net)) }
+    pub fn retrying(api: &'a dyn Api, limit: Duration, net: &'a Net) -> Self {
+        Self { api, limit: Some((limit, net)) }
     }
 
     pub async fn get(&self, wanted: &Wanted) -> Result<Option<Vm>, ApiError> {
@@ -99,7 +100,8 @@ impl<'a> Query<'a> {
     }
 
     async fn retry<T, F: Future<Output = Result<T, ApiError>>>(&self, call: impl Fn() -> F) -> Result<T, ApiError> {
-        let Some((deadline, net)) = self.deadline else { return call().await };
+        let Some((limit, net)) = self.limit else { return call().await };
+        let deadline = Instant::now() + limit;
         let (mut failures, mut earlier) = (0, None);
         loop {
             let failure = match timeout_at(deadline, call()).await {

@@ -166,6 +166,8 @@ facts! {
     instance_type as "instanceType" (InstanceType): String,
     /// The type that the metadata still gives, though the API gave another.
     outdated_type as "outdatedType" (OutdatedType): String,
+    /// What the controller of an earlier release called the same type.
+    former_type as "formerType" (FormerType): String,
     project_id as "projectId" (ProjectId): String,
     /// The number by which a cluster knows the VM. It is reused, so it is no id.
     vmid as "vmid" (Vmid): String,

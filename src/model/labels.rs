@@ -198,7 +198,11 @@ pub(super) fn build(
             }
             continue;
         };
-        let (cleaned, former) = (value_for(&raw), clean_value(&raw));
+        let is_type = [INSTANCE_TYPE, BETA_INSTANCE_TYPE].contains(&key);
+        let (cleaned, mut former) = (value_for(&raw), clean_value(&raw));
+        if let Some(name) = resolved.facts.former_type.value().filter(|_| is_type && former == cleaned) {
+            former = value_for(name);
+        }
         if cleaned.is_empty() && !raw.is_empty() {
             warnings.push(Warning::EmptyLabel { key: key.to_owned(), raw });
             continue;

@@ -1,4 +1,4 @@
-//! The config file of Proxmox's cloud controller and CSI plugin. Its `features` are theirs alone.
+//! The config file of Proxmox's cloud controller and CSI plugin.
 
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -21,10 +21,18 @@ pub struct ClusterConfig {
     pub token_secret: SecretString,
     pub insecure: bool,
     pub ca: Option<Vec<u8>>,
+    pub zone_is_ha_group: bool,
 }
 
+/// Its other features do not bear on what a VM is.
 #[derive(Deserialize)]
+struct Features {
+    ha_group: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
 struct File {
+    features: Option<Features>,
     clusters: Option<Vec<Entry>>,
     #[serde(flatten)]
     _others: IgnoredAny,
@@ -49,13 +57,16 @@ struct Entry {
 /// Empty if there is no file, or it lists no cluster.
 pub fn clusters(context: &CloudContext) -> Result<Vec<ClusterConfig>, ConfigError> {
     let error = |why: String| context.config.error("", &why);
-    let entries = context.config.yaml::<File>()?.and_then(|file| file.clusters).unwrap_or_default();
+    let File { features, clusters, .. } = context.config.yaml()?.unwrap_or_default();
+    let (entries, zone_is_ha_group) =
+        (clusters.unwrap_or_default(), features.and_then(|features| features.ha_group) == Some(true));
     if entries.len() > MOST_CLUSTERS {
         return Err(error(format!("it lists more than the limit of {MOST_CLUSTERS} clusters")));
     }
     let mut clusters: Vec<ClusterConfig> = Vec::new();
     for (number, entry) in (1..).zip(entries) {
-        let cluster = entry.check(context).map_err(|why| error(format!("cluster {number}: {why}")))?;
+        let cluster =
+            entry.check(context, zone_is_ha_group).map_err(|why| error(format!("cluster {number}: {why}")))?;
         if clusters.iter().any(|other| other.region == cluster.region) {
             return Err(error(format!("two clusters have the region {}; give each its own", excerpt(&cluster.region))));
         }
@@ -69,7 +80,7 @@ fn given(value: &Option<String>) -> Option<&str> {
 }
 
 impl Entry {
-    fn check(&self, context: &CloudContext) -> Result<ClusterConfig, String> {
+    fn check(&self, context: &CloudContext, zone_is_ha_group: bool) -> Result<ClusterConfig, String> {
         let read = |key: &str, path| context.read_named(path).map_err(|failure| format!("{key}: {failure}"));
         let token_part = |key: &str, value, file| match (given(value), given(file)) {
             (Some(value), None) => Ok(value.to_owned()),
@@ -92,6 +103,7 @@ impl Entry {
             url: if url.path() == "/" { below(&url, &["api2", "json"]) } else { url },
             token_id,
             token_secret: token_part("token_secret", &self.token_secret, &self.token_secret_file)?.into(),
+            zone_is_ha_group,
             insecure: self.insecure.unwrap_or_default(),
             ca: given(&self.ca_file).map(|path| read("ca_file", path)).transpose()?,
         })

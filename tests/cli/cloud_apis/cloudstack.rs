@@ -3,13 +3,18 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use testkit::*;
 
-use super::{instance, listed, node, only_answering};
+use super::{listed, node, only_answering};
 use crate::support::*;
 
 const DISPLAY_TEXT: &str = "2 vCPU, 4 GB RAM";
 
 fn reply(sample: &str) -> (u16, Value) {
     (sample[..3].parse().unwrap(), sample_json(&format!("cloudstack/api/{sample}.json")))
+}
+
+/// With `api = always`, no request asks for an offering's display text.
+fn instance(root: &Root, args: &[&str]) -> Output {
+    Nodemeta::without_metadata(root).env("NODEMETA_API", "always").run(&[&["instance"], args, &["-o", "json"]].concat())
 }
 
 fn get(sample: &str, wanted: &str) -> Output {
@@ -135,7 +140,7 @@ fn a_field_of_an_odd_type_costs_only_its_value() {
     let odd = json!({"cpunumber": "two", "state": 7, "tags": [null, {"key": 1}], "publicip": {}, "hostname": null});
     api.cloud().machines[0].as_object_mut().unwrap().extend(odd.as_object().unwrap().clone());
     let identity = instance(&api.workstation(), &["get", ID]).success().json();
-    assert_fields(&identity, json!({"zone": "Zone A", "state": null, "resources": {"memoryMiB": 4096}}));
+    assert_fields(&identity, json!({"zone": "Zone A", "state": "other", "resources": {"memoryMiB": 4096}}));
     assert_internal(&identity, &["192.0.2.10"]);
 }
 
@@ -188,6 +193,15 @@ fn the_type_keeps_the_routers_spelling_unless_the_api_is_always_asked() {
 
     api.cloud().offerings.clear();
     assert_fields(&Nodemeta::without_metadata(&root).show(), json!({"zone": "Zone A", "instanceType": null}));
+}
+
+#[test]
+fn the_controller_spells_the_type_as_the_agent_does_and_leaves_the_offerings_name_on_a_node() {
+    let api = CloudApi::<CloudStack>::start();
+    let caller = super::caller::Caller::new(&api.workstation(), "cloudstack");
+    let identity = caller.connection.identity(caller.listed(ID).facts);
+    assert_eq!(identity.labels[TYPE_LABEL], labels(&Nodemeta::without_metadata(&api.guest()))[TYPE_LABEL]);
+    assert_eq!(identity.label_certainty.former_values[TYPE_LABEL], "Medium-Instance");
 }
 
 #[test]

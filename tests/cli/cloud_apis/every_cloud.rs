@@ -8,41 +8,27 @@ use testkit::*;
 use super::{instance, listed, node, written};
 use crate::support::*;
 
+/// A module of tests for each cloud in the list. A name before the list puts them in a module of their own.
 macro_rules! on_each_cloud {
-    ($($test:ident),* $(,)?) => {
-        on_each_cloud!(cloudstack, CloudStack: $($test)*);
-        on_each_cloud!(qingcloud, QingCloud: $($test)*);
-        on_each_cloud!(ovirt, Ovirt: $($test)*);
+    ($group:ident [$($clouds:tt)*] $($test:ident)*) => {
+        mod $group {
+            use super::{$($test),*};
+            on_each_cloud!([$($clouds)*] $($test)*);
+        }
     };
-    ($module:ident, $cloud:ident: $($test:ident)*) => {
+    ([] $($test:ident)*) => {};
+    ([$module:ident: $cloud:ident $(, $($others:tt)*)?] $($test:ident)*) => {
         mod $module {
             $(#[test] fn $test() { super::$test::<testkit::$cloud>() })*
         }
+        on_each_cloud!([$($($others)*)?] $($test)*);
     };
 }
 
-on_each_cloud!(
-    the_api_fills_what_the_guest_lacks,
-    offline_and_api_never_send_nothing,
-    an_instance_is_found_by_id_provider_id_or_exact_name,
-    an_unknown_instance_is_exit_3,
-    a_wrong_url_is_never_no_such_instance,
-    twins_are_told_apart_only_by_a_local_id,
-    a_namesake_with_foreign_addresses_is_refused,
-    a_list_has_every_page,
-    retry_after_is_obeyed,
-    an_outage_keeps_the_last_values,
-    a_wrong_secret_is_tried_once_and_names_the_file,
-    no_secret_is_shown_written_or_captured,
-    a_capture_replays_with_no_request,
-    a_resize_reaches_the_agents_file_on_sighup,
-    a_refresh_costs_one_request,
-    the_config_may_be_saved_by_any_editor,
-    api_calls_use_the_proxy,
-);
+mod records;
 
-// Its API knows no addresses, and costs a request for each VM.
-on_each_cloud!(proxmox, Proxmox:
+on_each_cloud!(
+    [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt, proxmox: Proxmox]
     offline_and_api_never_send_nothing
     an_instance_is_found_by_id_provider_id_or_exact_name
     an_unknown_instance_is_exit_3
@@ -54,6 +40,22 @@ on_each_cloud!(proxmox, Proxmox:
     no_secret_is_shown_written_or_captured
     a_capture_replays_with_no_request
     api_calls_use_the_proxy
+);
+
+// Proxmox's API knows no addresses, and costs a request for each VM.
+on_each_cloud!(
+    with_addresses [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt]
+    the_api_fills_what_the_guest_lacks
+    a_namesake_with_foreign_addresses_is_refused
+    a_list_has_every_page
+    the_config_may_be_saved_by_any_editor
+);
+
+// On OpenStack the metadata service tells of a resize.
+on_each_cloud!(
+    refreshes [cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt]
+    a_resize_reaches_the_agents_file_on_sighup
+    a_refresh_costs_one_request
 );
 
 fn the_api_fills_what_the_guest_lacks<C: MockCloud>() {

@@ -1,11 +1,14 @@
-//! The APIs of CloudStack, QingCloud, oVirt and Proxmox VE, against mocks that check authentication.
+//! The APIs of OpenStack, CloudStack, QingCloud, oVirt and Proxmox VE, against mocks that check authentication.
 
+mod caller;
 mod cloudstack;
 mod every_cloud;
 mod ovirt;
 mod proxmox;
+mod proxmox_lookups;
 mod qingcloud;
 mod router;
+mod statuses;
 
 use std::sync::LazyLock;
 

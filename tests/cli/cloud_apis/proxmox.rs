@@ -81,9 +81,14 @@ fn the_api_gives_the_region_the_host_the_type_and_the_tags() {
     assert_fields(&identity, expected);
     assert_eq!(identity["interfaces"][0], json!({"mac": Proxmox::MAC, "network": "vmbr0"}));
     assert_eq!(labels(&node)["tag.nodemeta/gpu"], "");
-    for (smbios, wanted) in
-        [("sku=m1.big", "m1.big"), ("base64=1,sku=bTIuYmln", "m2.big"), ("base64=1,sku=YSBi", "4VCPU-8GB")]
-    {
+    for (smbios, wanted) in [
+        ("sku=m1.big", "m1.big"),
+        ("base64=1,sku=bTIuYmln", "m2.big"),
+        ("base64=1,sku=YSBi", "4VCPU-8GB"),
+        ("sku=YzEubWVkaXVt,base64=true", "c1.medium"),
+        ("sku=YzEuc21hbGw,base64=1", "c1.small"),
+        ("sku=YzEuc21hbGw=,base64=On", "c1.small"),
+    ] {
         api.cloud().vms[0].config["smbios1"] = format!("{smbios},uuid={ID}").into();
         assert_eq!(node.get("instance-type"), wanted);
     }
@@ -133,7 +138,7 @@ fn without_statistics_a_vm_keeps_its_name_and_tags_and_a_template_is_still_no_in
     });
     assert_eq!(listed(&api.workstation(), &["--all"]), ["worker-1"]);
     let identity = instance(&api.workstation(), &["get", ID, "--label-from-tag", "gpu"]).success().json();
-    assert_fields(&identity, json!({"state": "other", "instanceType": null, "tags": {"gpu": ""}}));
+    assert_fields(&identity, json!({"state": "running", "instanceType": null, "tags": {"gpu": ""}}));
 }
 
 #[test]

@@ -23,7 +23,7 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use cloud_api::{CloudApi, CloudStack, MockCloud, Ovirt, Proxmox, QingCloud};
+pub use cloud_api::{CloudApi, CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud, VmEvent, VmEvents};
 pub use drive::{fat_image, nova_drive};
 pub use identity::{
     addresses, assert_fields, assert_internal, assert_no_warnings, assert_nova_view, assert_warns, strings,

@@ -12,6 +12,8 @@ pub struct OpenStackCloud {
     pub servers: Vec<Value>,
     /// The ids of deleted servers, whose actions remain.
     pub deleted: Vec<String>,
+    /// The latest first. `delete` is missing if the server was shelved, or its host was down.
+    pub actions_of_deleted: &'static [&'static str],
     pub flavors: Vec<Value>,
     /// The minor number of the newest microversion.
     pub microversion: u32,
@@ -46,27 +48,9 @@ impl OpenStackApi {
 
     /// The three sample servers in region `RegionOne`, for user `nodemeta` in project `k8s` of domain `Default`.
     pub fn start() -> Self {
-        let of_each = |file: &str, key: &str| {
-            [1, 2, 3].map(|number| sample_json(&format!("openstack/server{number}/{file}.json"))[key].take()).to_vec()
-        };
-        let (mut servers, flavors) = (of_each("server-2.47", "server"), of_each("flavor", "flavor"));
-        for (server, flavor) in servers.iter_mut().zip(&flavors) {
-            server["flavor"]["id"] = flavor["id"].clone();
-        }
         let unset = || Mock::start(|_| Reply::status(500));
         let (keystone, nova) = (unset(), unset());
-        let cloud = OpenStackCloud {
-            servers,
-            deleted: Vec::new(),
-            flavors,
-            microversion: 93,
-            page_size: 1000,
-            endpoints: vec![("RegionOne".into(), "public".into(), format!("{}/v2.1", nova.url()))],
-            password: Self::PASSWORD.into(),
-            expires_at: "2099-01-01T00:00:00.000000Z".into(),
-            tokens: Vec::new(),
-            issued: 0,
-        };
+        let cloud = OpenStackCloud::new(&nova.url());
         let api = Self { keystone, nova, cloud: Arc::new(Mutex::new(cloud)) };
         api.keystone.set_handler(api.keystone_handler());
         api.nova.set_handler(api.nova_handler());
@@ -83,8 +67,12 @@ impl OpenStackApi {
 
     /// A password login. It ends inside `[Global]`, where a later key replaces an earlier one.
     pub fn cloud_conf(&self) -> String {
+        Self::cloud_conf_for(&self.auth_url())
+    }
+
+    pub(crate) fn cloud_conf_for(auth_url: &str) -> String {
         let login = "username = nodemeta\ntenant-name = k8s\ndomain-name = Default\nregion = RegionOne";
-        format!("[Global]\nauth-url = {}\npassword = {}\n{login}\n", self.auth_url(), Self::PASSWORD)
+        format!("[Global]\nauth-url = {auth_url}\npassword = {}\n{login}\n", Self::PASSWORD)
     }
 
     /// How many requests Keystone and Nova have had.
@@ -104,7 +92,30 @@ impl OpenStackApi {
 }
 
 impl OpenStackCloud {
-    fn keystone(&mut self, request: &Request) -> Reply {
+    pub(crate) fn new(nova_url: &str) -> Self {
+        let of_each = |file: &str, key: &str| {
+            [1, 2, 3].map(|number| sample_json(&format!("openstack/server{number}/{file}.json"))[key].take()).to_vec()
+        };
+        let (mut servers, flavors) = (of_each("server-2.47", "server"), of_each("flavor", "flavor"));
+        for (server, flavor) in servers.iter_mut().zip(&flavors) {
+            server["flavor"]["id"] = flavor["id"].clone();
+        }
+        Self {
+            servers,
+            deleted: Vec::new(),
+            actions_of_deleted: &["delete", "create"],
+            flavors,
+            microversion: 93,
+            page_size: 1000,
+            endpoints: vec![("RegionOne".into(), "public".into(), format!("{nova_url}/v2.1"))],
+            password: OpenStackApi::PASSWORD.into(),
+            expires_at: "2099-01-01T00:00:00.000000Z".into(),
+            tokens: Vec::new(),
+            issued: 0,
+        }
+    }
+
+    pub(crate) fn keystone(&mut self, request: &Request) -> Reply {
         let auth = &request.json()["auth"];
         match (request.method.as_str(), request.path.as_str()) {
             ("GET", "/") => recorded(300, "keystone/versions-300"),
@@ -174,7 +185,7 @@ impl OpenStackCloud {
         self.tokens.iter().any(|token| request.header("x-auth-token") == Some(token))
     }
 
-    fn nova(&self, request: &Request) -> Reply {
+    pub(crate) fn nova(&self, request: &Request) -> Reply {
         let asked = request.header("x-openstack-nova-api-version").and_then(|version| version.strip_prefix("2."));
         let version = asked.map_or(1, |minor| minor.parse().unwrap());
         let find = |items: &[Value], id: &str| items.iter().find(|item| item["id"] == id).cloned();
@@ -190,7 +201,9 @@ impl OpenStackCloud {
             ["", "v2.1", "servers", id, "os-instance-actions"]
                 if version >= 21 && self.deleted.contains(&id.into()) =>
             {
-                let actions = ["delete", "create"].map(|action| json!({"action": action, "instance_uuid": id}));
+                let actions = Vec::from_iter(
+                    self.actions_of_deleted.iter().map(|action| json!({"action": action, "instance_uuid": id})),
+                );
                 Reply::json(200, &json!({"instanceActions": actions}))
             }
             ["", "v2.1", "servers", _, "os-instance-actions"] => recorded(404, "nova/404-server"),
@@ -204,9 +217,12 @@ impl OpenStackCloud {
 
     /// The `name` filter is ignored, so the client must compare names itself.
     fn page(&self, request: &Request, version: u32) -> Reply {
-        let position = |marker: String| self.servers.iter().position(|server| server["id"] == marker).unwrap() + 1;
+        let after = |marker: String| Some(self.servers.iter().position(|server| server["id"] == marker)? + 1);
+        let Some(start) = request.param("marker").map_or(Some(0), after) else {
+            return Reply::json(400, &json!({"badRequest": {"code": 400, "message": "marker not found"}}));
+        };
         let limit = request.param("limit").map_or(usize::MAX, |limit| limit.parse().unwrap()).min(self.page_size);
-        let servers = self.servers.iter().skip(request.param("marker").map_or(0, position)).take(limit);
+        let servers = self.servers.iter().skip(start).take(limit);
         let servers: Vec<Value> = servers.map(|server| view(server, version)).collect();
         let mut body = json!({"servers": servers});
         if servers.len() == limit {

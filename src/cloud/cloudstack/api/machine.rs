@@ -59,6 +59,7 @@ impl Machine {
             hostname: self.name.known(),
             zone: self.zonename.known(),
             instance_type: Known::text(instance_type),
+            former_type: self.serviceofferingname.known(),
             project_id: self.projectid.known(),
             host_id: self.hostname.known(),
             resources: Known::or_unknown(resources.if_any()),

@@ -7,12 +7,14 @@ mod xml;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
 
 use crate::cloud::common::api::plain_tag;
 use crate::cloud::common::pages::{bad_record, largest_page};
@@ -30,6 +32,8 @@ const FOLLOWED: &str = "nics,reported_devices,cluster.data_center";
 /// Once may be chance. More often, the user may not read one of the links.
 const MOST_FOLLOW_FAILURES: u32 = 2;
 const PAGE_SIZE: u64 = 100;
+/// So that the guests whose names do not resolve cannot use up the time for a page.
+const VMS_AT_ONCE: usize = 8;
 const DNS_WAIT: Duration = Duration::from_secs(2);
 
 /// A kind of object: its collection in a URL, and its element.
@@ -54,7 +58,7 @@ struct Engine {
     /// How often in a row the engine has answered only without following links.
     follow_failures: AtomicU32,
     /// The names and links of clusters, types and the like, by collection and id.
-    linked: Mutex<BTreeMap<(&'static str, String), Link>>,
+    linked: Mutex<BTreeMap<(&'static str, String), Arc<OnceCell<Link>>>>,
 }
 
 impl Engine {
@@ -104,13 +108,9 @@ impl Engine {
         let Some(id) = link.id.get().and_then(parse_uuid).filter(|_| link.name.get().is_none()) else {
             return Ok(link.clone());
         };
-        let key = (collection, id);
-        if let Some(known) = lock(&self.linked).get(&key) {
-            return Ok(known.clone());
-        }
-        let target: Link = self.fetch(&[collection, &key.1], element).await?.unwrap_or_default();
-        lock(&self.linked).insert(key, target.clone());
-        Ok(target)
+        let target = lock(&self.linked).entry((collection, id.clone())).or_default().clone();
+        let fetch = || async { Ok(self.fetch(&[collection, &id], element).await?.unwrap_or_default()) };
+        target.get_or_try_init(fetch).await.cloned()
     }
 
     /// Adds what the VM's links tell. `local` are the interfaces of this machine, if the VM is taken for it.
@@ -243,13 +243,18 @@ impl Api for Engine {
                 .any(|own| own.value().is_some_and(|own| own.eq_ignore_ascii_case(name)))
         };
         let mut page = Page { next: next.map(|offset| offset.to_string()), ..Page::default() };
-        for vm in &vms {
-            page.add(match vm::record(vm) {
-                None => Err(bad_record(&reply)),
+        let reply = &reply;
+        let read = |vm| async move {
+            match vm::record(vm) {
+                None => Err(bad_record(reply)),
                 // A near miss is not worth further requests.
                 Some(record) if name.is_some_and(|name| !is_named(&record.facts, name)) => Ok(record),
                 Some(record) => self.complete(vm, record, None).await,
-            })?;
+            }
+        };
+        for some in vms.chunks(VMS_AT_ONCE) {
+            let reads: Vec<_> = some.iter().map(read).collect();
+            join_all(reads).await.into_iter().try_for_each(|record| page.add(record))?;
         }
         Ok(page)
     }

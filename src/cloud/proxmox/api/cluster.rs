@@ -1,176 +1,271 @@
-//! One cluster's VMs. Its list has no UUIDs, so each VM's config is read once and remembered.
+//! One cluster's list of guests. It has no UUIDs, so each VM's config is read once and remembered.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream::{self, StreamExt, TryStreamExt};
 use tokio::time::{Instant, timeout};
 
 use super::client::Client;
-use super::vm::{Config, Resource, Status};
+use super::vm::{Config, Resource, Zones};
 use crate::host::lock;
-use crate::model::Facts;
+use crate::model::Vm;
 use crate::model::text::excerpt;
 use crate::net::ApiError;
 
-/// A host has three workers for its API.
-const READS_AT_ONCE: usize = 3;
-/// In seconds. The list's figures are up to ten seconds old.
-const UPTIME_TOLERANCE: u64 = 30;
-/// Past this many, the places of the VMs that have gone are forgotten.
-const MOST_PLACES: usize = 10_000;
-/// Shorter than the controller's limit for a look-up.
+const READS_AT_ONCE: usize = 8;
+/// The list's figures are up to ten seconds old.
+const UPTIME_TOLERANCE: Duration = Duration::from_secs(30);
+/// For how long a config holds where the list does not tell whether the VM has restarted.
+const KEEP_WITHOUT_STATUS: Duration = Duration::from_secs(60);
+/// Look-ups share a list for longer the longer it is, so that its cost does not grow with their number.
+const SHARE_FOR_EACH_GUEST: Duration = Duration::from_millis(20);
+const SHARE_AT_MOST: Duration = Duration::from_secs(10);
+/// Among several clusters, one that fails must not hold up every look-up.
 const LIST_LIMIT: Duration = Duration::from_secs(8);
 const SKIP_SILENT_FOR: Duration = Duration::from_secs(30);
+const SKIP_FAILED_FOR: Duration = Duration::from_secs(3);
 
 pub struct Cluster {
     pub client: Client,
+    is_one_of_several: bool,
+    latest: tokio::sync::Mutex<Option<Latest>>,
     /// By VM id.
     configs: Mutex<BTreeMap<u32, Remembered>>,
-    /// Where each UUID was last seen.
-    places: Mutex<BTreeMap<String, Resource>>,
-    silent_at: Mutex<Option<Instant>>,
+    /// Held while configs are read, so that no two calls read the same.
+    reading: tokio::sync::Mutex<()>,
+}
+
+enum Latest {
+    List(Arc<List>),
+    Failed { error: ApiError, until: Instant },
+}
+
+/// How old a list may be.
+#[derive(Clone, Copy)]
+pub enum Age {
+    New,
+    Recent,
+    Any,
+}
+
+pub struct List {
+    /// By VM id, with containers and templates.
+    pub guests: BTreeMap<u32, Resource>,
+    zones: Zones,
+    asked_at: Instant,
+    /// The configs that could not be read. They are tried again with the next list.
+    failures: Mutex<BTreeMap<u32, ApiError>>,
 }
 
 struct Remembered {
-    config: Config,
-    /// The VM's entry when the config was read.
+    config: Arc<Config>,
+    /// The VM's entry when the config was read, and the time of its list.
     entry: Resource,
-    read_at: Instant,
+    listed_at: Instant,
 }
 
 impl Remembered {
     /// VM ids are reused, even under the same name. A VM that has run without a break is still the same one.
-    fn holds_for(&self, now: &Resource) -> bool {
-        let expected_uptime = self.entry.uptime.saturating_add(self.read_at.elapsed().as_secs());
-        let least_uptime = expected_uptime.saturating_sub(UPTIME_TOLERANCE).max(self.entry.uptime);
-        (now.name.get(), now.host(), now.status) == (self.entry.name.get(), self.entry.host(), self.entry.status)
-            && (now.status == Status::Stopped || (now.status == Status::Running && now.uptime >= least_uptime))
+    fn holds_for(&self, now: &Resource, list: &List) -> bool {
+        let since = list.asked_at.saturating_duration_since(self.listed_at);
+        let least_uptime = self.entry.uptime.saturating_add(since.saturating_sub(UPTIME_TOLERANCE).as_secs());
+        let looks_alike = (now.name.get(), now.host(), now.status())
+            == (self.entry.name.get(), self.entry.host(), self.entry.status());
+        // An older list is no reason to read it again.
+        list.asked_at <= self.listed_at
+            || match now.status() {
+                _ if !looks_alike => false,
+                "stopped" => true,
+                "unknown" => since < KEEP_WITHOUT_STATUS,
+                _ => now.uptime >= least_uptime,
+            }
     }
 }
 
-pub struct Vm<'a> {
+/// A VM in a list, with its config.
+pub struct Guest<'a> {
     pub cluster: &'a Cluster,
-    pub entry: Resource,
-    pub facts: Facts,
+    pub list: &'a List,
+    pub entry: &'a Resource,
+    pub config: Arc<Config>,
 }
 
-impl Vm<'_> {
-    pub fn id(&self) -> &str {
-        self.facts.instance_id.as_deref().unwrap_or_default()
+impl Guest<'_> {
+    pub fn has_id(&self, id: &str) -> bool {
+        self.config.uuid.as_deref() == Some(id)
+    }
+
+    /// As the list has it, or as `entry` does.
+    pub fn record(&self, id: &str, entry: Option<&Resource>) -> Vm {
+        entry.unwrap_or(self.entry).record(id, &self.cluster.client.region, &self.config, &self.list.zones)
     }
 }
 
-/// What could be read of one cluster or several.
+/// What is known of some VMs, with no further request.
 #[derive(Default)]
-pub struct Listing<'a> {
-    pub vms: Vec<Vm<'a>>,
-    /// Why there may be more.
-    pub failure: Option<ApiError>,
-    /// The UUIDs that were last seen where nothing can be read now.
-    pub unreadable: BTreeSet<String>,
-}
-
-impl Listing<'_> {
-    pub fn join(mut self, other: Self) -> Self {
-        self.vms.extend(other.vms);
-        self.unreadable.extend(other.unreadable);
-        // A cluster that refuses the token must not end the retries of one that is only busy.
-        let failure = self.failure.into_iter().chain(other.failure).min_by_key(|failure| !failure.is_transient());
-        Self { failure, ..self }
-    }
+pub struct Survey<'a> {
+    /// By UUID.
+    pub guests: BTreeMap<String, Vec<Guest<'a>>>,
+    /// Why some VMs cannot be read, by the UUID that each last had, or `None` for those that were never read.
+    pub unreadable: BTreeMap<Option<String>, ApiError>,
 }
 
 impl Cluster {
-    pub fn new(client: Client) -> Self {
-        Self { client, configs: Mutex::default(), places: Mutex::default(), silent_at: Mutex::default() }
-    }
-
-    pub async fn list(&self) -> Result<Vec<Resource>, ApiError> {
-        let vms = self.client.vms().await?;
-        self.client.check_quorum().await.map(|()| vms)
-    }
-
-    /// Beside other clusters, which a silent one must not hold up at every look-up.
-    pub async fn list_promptly(&self) -> Result<Vec<Resource>, ApiError> {
-        if lock(&self.silent_at).is_none_or(|time| time.elapsed() > SKIP_SILENT_FOR) {
-            match timeout(LIST_LIMIT, self.list()).await {
-                Ok(listed) => return listed,
-                Err(_) => *lock(&self.silent_at) = Some(Instant::now()),
-            }
-        }
-        Err(ApiError::partial(format!("the cluster of region {} gives no answer", excerpt(&self.client.region))))
-    }
-
-    /// Fails unless the VM is gone from where it was last seen. A lost right would hide it from the list too.
-    pub async fn check_not_hidden(&self, id: &str) -> Result<(), ApiError> {
-        let Some(entry) = lock(&self.places).get(id).cloned() else { return Ok(()) };
-        match self.client.config_if_any(&entry).await? {
-            Some(config) if config.uuid.as_deref() == Some(id) => {
-                Err(ApiError::partial(format!("VM {} exists, but the cluster's list leaves it out", entry.vmid)))
-            }
-            _ => Ok(()),
+    pub fn new(client: Client, is_one_of_several: bool) -> Self {
+        Self {
+            client,
+            is_one_of_several,
+            latest: Default::default(),
+            configs: Mutex::default(),
+            reading: Default::default(),
         }
     }
 
-    /// The VMs among `entries` that are `wanted`.
-    pub async fn listing(
-        &self,
-        entries: &Result<Vec<Resource>, ApiError>,
-        wanted: impl Fn(&Resource) -> bool,
-    ) -> Listing<'_> {
-        let entries = match entries {
-            Ok(entries) => entries,
-            Err(failure) => {
-                let unreadable = lock(&self.configs).values().filter_map(|known| known.config.uuid.clone()).collect();
-                return Listing { vms: Vec::new(), failure: Some(failure.clone()), unreadable };
+    /// The failure of one cluster among several says nothing about the others.
+    pub fn own_failure(&self, error: ApiError) -> ApiError {
+        if self.is_one_of_several { error.into_partial() } else { error }
+    }
+
+    /// Calls that overlap share one request.
+    pub async fn list(&self, age: Age) -> Result<Arc<List>, ApiError> {
+        let called_at = Instant::now();
+        let is_new_enough = |list: &List| match age {
+            Age::New => list.asked_at >= called_at,
+            Age::Recent => {
+                list.asked_at + SHARE_AT_MOST.min(SHARE_FOR_EACH_GUEST * list.guests.len() as u32) >= called_at
             }
+            Age::Any => true,
         };
-        let listed: BTreeSet<u32> = entries.iter().map(|entry| entry.vmid).collect();
-        lock(&self.configs).retain(|vmid, _| listed.contains(vmid));
-        if lock(&self.places).len() > MOST_PLACES {
-            lock(&self.places).retain(|_, entry| listed.contains(&entry.vmid));
+        let mut latest = self.latest.lock().await;
+        match &*latest {
+            Some(Latest::List(list)) if is_new_enough(list) => return Ok(list.clone()),
+            Some(Latest::Failed { error, until }) if *until >= called_at => return Err(error.clone()),
+            _ => {}
         }
-
-        let host_failures = Mutex::default();
-        let reads: Vec<_> =
-            entries.iter().filter(|entry| wanted(entry)).map(|entry| self.recall(entry, &host_failures)).collect();
-        stream::iter(reads).buffered(READS_AT_ONCE).fold(Listing::default(), async |all, one| all.join(one)).await
+        let ask = async {
+            let list = self.list_without_quorum().await?;
+            self.client.check_quorum().await.map(|()| Arc::new(list))
+        };
+        let (result, pause) = if !self.is_one_of_several {
+            (ask.await, Duration::ZERO)
+        } else if let Ok(result) = timeout(LIST_LIMIT, ask).await {
+            (result.map_err(ApiError::into_partial), SKIP_FAILED_FOR)
+        } else {
+            let silence = format!("the cluster of region {} gives no answer", excerpt(&self.client.region));
+            (Err(ApiError::partial(silence)), SKIP_SILENT_FOR)
+        };
+        *latest = Some(match result.clone() {
+            Ok(list) => {
+                lock(&self.configs).retain(|vmid, _| list.guests.get(vmid).is_some_and(Resource::is_vm));
+                Latest::List(list)
+            }
+            Err(error) => Latest::Failed { error, until: Instant::now() + pause },
+        });
+        result
     }
 
-    /// Reads the config only if it may have changed, and not from a host that has just failed.
-    async fn recall(&self, entry: &Resource, host_failures: &Mutex<BTreeMap<String, ApiError>>) -> Listing<'_> {
-        let known = lock(&self.configs).get(&entry.vmid).map(|known| (known.config.clone(), known.holds_for(entry)));
-        let host_failure = lock(host_failures).get(entry.host()).cloned();
-        let outcome = match (&known, host_failure) {
-            (Some((config, true)), _) => Ok(self.vm(entry, config)),
-            (_, Some(failure)) => Err(failure),
-            _ => self.read(entry).await,
-        };
-        match outcome {
-            Ok(vm) => Listing { vms: Vec::from_iter(vm), ..Listing::default() },
-            Err(failure) => {
-                if failure.is_transient() && entry.status == Status::Unknown {
-                    lock(host_failures).insert(entry.host().to_owned(), failure.clone());
+    /// A list of the caller's own, which may be out of date.
+    pub async fn list_without_quorum(&self) -> Result<List, ApiError> {
+        let asked_at = Instant::now();
+        let guests = self.client.guests().await?.into_iter().map(|guest| (guest.vmid, guest)).collect();
+        Ok(List { guests, zones: self.client.zones().await?, asked_at, failures: Mutex::default() })
+    }
+
+    /// The VMs whose configs may have changed, or whose host has to show that it is back.
+    pub fn unread<'a>(&self, list: &'a List, wanted: impl Fn(&Resource) -> bool) -> Vec<&'a Resource> {
+        list.guests.values().filter(|entry| entry.is_vm() && wanted(entry) && self.is_unread(list, entry)).collect()
+    }
+
+    fn is_unread(&self, list: &List, entry: &Resource) -> bool {
+        let holds = lock(&self.configs).get(&entry.vmid).is_some_and(|known| known.holds_for(entry, list));
+        (!holds || self.client.hosts.is_down(entry.host())) && !lock(&list.failures).contains_key(&entry.vmid)
+    }
+
+    /// What has been read is kept, even if the call is given up. It fails only if every read would.
+    pub async fn read_all(&self, list: &List, entries: &[&Resource]) -> Result<(), ApiError> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let _reading = self.reading.lock().await;
+        let read = |at: usize| async move {
+            let entry = entries[at];
+            if self.is_unread(list, entry)
+                && let Err(error) = self.read(list, entry).await
+            {
+                if error.affects_endpoint() {
+                    return Err(self.own_failure(error));
                 }
-                let unreadable = known.and_then(|(config, _)| config.uuid).into_iter().collect();
-                Listing { vms: Vec::new(), failure: Some(failure), unreadable }
+                lock(&list.failures).insert(entry.vmid, error);
+            }
+            Ok(())
+        };
+        stream::iter(0..entries.len()).map(Ok).try_for_each_concurrent(READS_AT_ONCE, read).await
+    }
+
+    /// Reads the VM's config now.
+    pub async fn read<'a>(&'a self, list: &'a List, entry: &'a Resource) -> Result<Guest<'a>, ApiError> {
+        let config = Arc::new(self.client.config(entry).await?);
+        let remembered = Remembered { config: config.clone(), entry: entry.clone(), listed_at: list.asked_at };
+        lock(&self.configs).insert(entry.vmid, remembered);
+        lock(&list.failures).remove(&entry.vmid);
+        Ok(Guest { cluster: self, list, entry, config })
+    }
+
+    /// For a VM id that has become free since the list was made.
+    pub fn forget(&self, vmid: u32) {
+        lock(&self.configs).remove(&vmid);
+    }
+
+    /// Adds this cluster's VMs that are `wanted`, and of those only the ones whose UUID is or was `id`, if given.
+    pub fn survey<'a>(
+        &'a self,
+        list: &'a Result<Arc<List>, ApiError>,
+        wanted: impl Fn(&Resource) -> bool,
+        id: Option<&str>,
+        survey: &mut Survey<'a>,
+    ) {
+        let configs = lock(&self.configs);
+        let uuid_of =
+            |known: &Remembered| known.config.uuid.as_ref().filter(|own| id.is_none_or(|id| id == *own)).cloned();
+        let list = match list {
+            Ok(list) => list,
+            Err(error) => {
+                for uuid in configs.values().filter_map(uuid_of).map(Some).chain([None]) {
+                    survey.add_unreadable(uuid, error);
+                }
+                return;
+            }
+        };
+        let failures = lock(&list.failures);
+        for entry in list.guests.values().filter(|entry| entry.is_vm() && wanted(entry)) {
+            let known = configs.get(&entry.vmid);
+            let (uuid, is_down) = (known.and_then(uuid_of), self.client.hosts.is_down(entry.host()));
+            // A VM does not change on a host that is down. Elsewhere, one that cannot be read may be any.
+            if uuid.is_none() && known.is_some() && is_down {
+                continue;
+            }
+            match (
+                failures.get(&entry.vmid).cloned().or_else(|| self.client.hosts.outage(entry.host())),
+                uuid.clone().zip(known),
+            ) {
+                (Some(error), _) => survey.add_unreadable(uuid, &error),
+                (None, Some((uuid, known))) => {
+                    let guest = Guest { cluster: self, list, entry, config: known.config.clone() };
+                    survey.guests.entry(uuid).or_default().push(guest);
+                }
+                (None, None) => {}
             }
         }
     }
+}
 
-    /// Reads the VM's config now. `None` if it has no UUID.
-    pub async fn read(&self, entry: &Resource) -> Result<Option<Vm<'_>>, ApiError> {
-        let read_at = Instant::now();
-        let config = self.client.config(entry).await?;
-        let vm = self.vm(entry, &config);
-        lock(&self.places).extend(config.uuid.clone().map(|id| (id, entry.clone())));
-        lock(&self.configs).insert(entry.vmid, Remembered { config, entry: entry.clone(), read_at });
-        Ok(vm)
-    }
-
-    fn vm(&self, entry: &Resource, config: &Config) -> Option<Vm<'_>> {
-        Some(Vm { cluster: self, entry: entry.clone(), facts: entry.facts(&self.client.region, config)? })
+impl Survey<'_> {
+    /// A cluster that refuses the token must not end the retries of one that is only busy.
+    fn add_unreadable(&mut self, uuid: Option<String>, error: &ApiError) {
+        if self.unreadable.get(&uuid).is_none_or(|earlier| !earlier.is_transient()) {
+            self.unreadable.insert(uuid, error.clone());
+        }
     }
 }

@@ -1,7 +1,9 @@
-//! The APIs of CloudStack, QingCloud, oVirt and Proxmox VE, built from their samples. Each checks authentication as
+//! The APIs of OpenStack, CloudStack, QingCloud, oVirt and Proxmox VE, built from their samples. Each checks authentication as
 //! its server does, with no code of nodemeta's.
 
 mod cloudstack;
+mod events;
+mod openstack;
 mod ovirt;
 mod proxmox;
 mod qingcloud;
@@ -14,6 +16,8 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 
 pub use cloudstack::CloudStack;
+pub use events::{VmEvent, VmEvents};
+pub use openstack::OpenStack;
 pub use ovirt::Ovirt;
 pub use proxmox::Proxmox;
 pub use qingcloud::QingCloud;

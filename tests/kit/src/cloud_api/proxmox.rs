@@ -28,14 +28,20 @@ pub struct ProxmoxVm {
 pub struct Proxmox {
     pub vms: Vec<ProxmoxVm>,
     pub down_hosts: Vec<&'static str>,
+    /// They have just gone down, so the list still has their VMs as they were.
+    pub unreachable_hosts: Vec<&'static str>,
     /// They answer, but send no statistics, as when `pvestatd` hangs.
     pub hosts_without_statistics: Vec<&'static str>,
     pub has_quorum: bool,
     /// Whether the token has `Sys.Audit` on `/`.
     pub may_audit_system: bool,
+    /// Whether the token's `VM.Audit` is on a pool, which a destroyed VM leaves.
+    pub rights_come_from_pool: bool,
+    /// Each with its hosts.
+    pub ha_groups: Vec<(&'static str, &'static str)>,
     /// Whether a failure's cause is in the status line alone, as in older versions.
     pub is_old: bool,
-    /// What a host says of a VM that it lacks, in place of naming the missing config.
+    /// What the cluster says of a VM that it lacks, in place of saying so.
     pub fault: Option<&'static str>,
     secret: &'static str,
     started: Instant,
@@ -68,6 +74,9 @@ impl Default for Proxmox {
             }],
             down_hosts: Vec::new(),
             hosts_without_statistics: Vec::new(),
+            unreachable_hosts: Vec::new(),
+            rights_come_from_pool: false,
+            ha_groups: Vec::new(),
             has_quorum: true,
             may_audit_system: true,
             is_old: false,
@@ -107,7 +116,17 @@ impl MockCloud for Proxmox {
             ("GET", ["cluster", "resources"], "type=vm") => {
                 data(self.vms.iter().filter(|vm| vm.is_visible).map(|vm| self.listed(vm)).collect())
             }
+            ("GET", ["cluster", "status"] | ["cluster", "ha", "groups"], "") if !self.may_audit_system => {
+                self.failure(403, "Permission check failed (/, Sys.Audit)\n")
+            }
             ("GET", ["cluster", "status"], "") => self.status(),
+            ("GET", ["cluster", "ha", "groups"], "") => data(
+                self.ha_groups
+                    .iter()
+                    .map(|(group, nodes)| json!({"type": "group", "group": group, "nodes": nodes}))
+                    .collect(),
+            ),
+            ("GET", ["cluster", "nextid"], _) => self.next_id(&request.param("vmid").unwrap()),
             ("GET", ["nodes", host, "qemu", vmid, "config"], query @ ("" | "current=1")) => {
                 self.on_host(host, vmid, |vm| {
                     let mut config = vm.config.as_object().unwrap().clone();
@@ -117,14 +136,16 @@ impl MockCloud for Proxmox {
             }
             ("GET", ["nodes", host, "qemu", vmid, "status", "current"], "") => self.on_host(host, vmid, |vm| {
                 let status = vm.live_status.map_or(vm.entry["status"].clone(), Value::from);
-                json!({"vmid": vm.entry["vmid"], "status": status, "ha": {"managed": 0}})
+                let process = if status == "stopped" { "stopped" } else { "running" };
+                json!({"vmid": vm.entry["vmid"], "status": process, "qmpstatus": status, "ha": {"managed": 0}})
             }),
             _ => self.failure(501, "Method not implemented"),
         }
     }
 
     fn add(&mut self, id: &str, name: &str) {
-        let (mut vm, vmid) = (self.vms[0].clone(), 100 + self.vms.len());
+        let mut vm = self.vms[0].clone();
+        let vmid = self.vms.last().unwrap().entry["vmid"].as_u64().unwrap() + 1;
         (vm.entry["id"], vm.entry["vmid"]) = (format!("qemu/{vmid}").into(), vmid.into());
         (vm.entry["name"], vm.config["name"]) = (name.into(), name.into());
         vm.config["smbios1"] = format!("uuid={id}").into();
@@ -163,7 +184,7 @@ impl Proxmox {
     }
 
     fn is_down(&self, host: &Value) -> bool {
-        self.down_hosts.iter().any(|down| host == down)
+        self.down_hosts.iter().chain(&self.unreachable_hosts).any(|down| host == down)
     }
 
     fn listed(&self, vm: &ProxmoxVm) -> Value {
@@ -175,15 +196,12 @@ impl Proxmox {
             entry["status"] = "unknown".into();
             return entry;
         }
-        let is_running = entry["status"] == "running";
-        entry["uptime"] = if is_running { vm.uptime + self.started.elapsed().as_secs() } else { 0 }.into();
+        entry["uptime"] =
+            if entry["status"] != "stopped" { vm.uptime + self.started.elapsed().as_secs() } else { 0 }.into();
         entry
     }
 
     fn status(&self) -> Reply {
-        if !self.may_audit_system {
-            return self.failure(403, "Permission check failed (/, Sys.Audit)\n");
-        }
         let host = |number: u8| {
             let name = format!("pve{number}");
             json!({
@@ -198,9 +216,24 @@ impl Proxmox {
         data(json!([cluster, host(1), host(2)]))
     }
 
+    fn vm(&self, vmid: &str) -> Option<&ProxmoxVm> {
+        let id = format!("qemu/{vmid}");
+        self.vms.iter().find(|vm| vm.entry["id"] == id)
+    }
+
+    fn next_id(&self, vmid: &str) -> Reply {
+        match (self.vm(vmid), self.fault) {
+            (Some(_), _) => {
+                Reply::json(400, &json!({"data": null, "errors": {"vmid": format!("VM {vmid} already exists")}}))
+            }
+            (None, Some(fault)) => self.failure(500, fault),
+            (None, None) => data(vmid.into()),
+        }
+    }
+
     fn on_host(&self, host: &str, vmid: &str, read: impl Fn(&ProxmoxVm) -> Value) -> Reply {
-        match self.vms.iter().find(|vm| vm.entry["id"] == format!("qemu/{vmid}")) {
-            Some(vm) if !vm.is_visible => {
+        match self.vm(vmid) {
+            vm if vm.map_or(self.rights_come_from_pool, |vm| !vm.is_visible) => {
                 self.failure(403, &format!("Permission check failed (/vms/{vmid}, VM.Audit)\n"))
             }
             _ if self.is_down(&host.into()) => Reply::new(595, "No route to host"),
