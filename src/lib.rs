@@ -3,11 +3,13 @@
 //! This library serves the binary and its tests. It is not a public API, and may change in any release.
 
 pub mod agent;
+pub mod audit;
 pub mod cli;
 pub mod cloud;
-pub mod cluster;
 pub mod config;
 pub mod context;
+mod controller;
+mod daemon;
 pub mod discover;
 pub mod doctor;
 pub mod error;
@@ -17,6 +19,7 @@ pub mod kube;
 pub mod kubelet;
 pub mod model;
 pub mod net;
+pub mod node;
 pub mod output;
 
 /// The log target of "waiting for …", which is news to a person but no fault.

@@ -2,20 +2,14 @@
 
 use std::sync::atomic::AtomicU64;
 
-use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
-use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
-use prometheus_client::metrics::info::Info;
-use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
+use crate::daemon::metrics::{Labelled, flag, new_page, render};
 use crate::discover::Discovery;
 use crate::kube;
 use crate::model::{Identity, Report};
-
-/// A metric with `N` labels.
-type Labelled<const N: usize, Metric> = Family<[(&'static str, &'static str); N], Metric>;
 
 #[derive(Default)]
 pub(super) struct Metrics {
@@ -62,9 +56,7 @@ impl Metrics {
         for result in ["ok", "failed"] {
             self.refreshes.get_or_create(&[("result", result)]).inc_by(0);
         }
-        let mut page = Registry::with_prefix("nodemeta");
-        page.register("build", "The version that runs", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
-        page.register("ready", "Whether /readyz succeeds", ConstGauge::new(i64::from(ready)));
+        let mut page = new_page("nodemeta", ready);
         let warnings = identity.map_or(0, |identity| identity.warnings.len() as u64);
         page.register("warnings", "Warnings in the identity", ConstGauge::new(warnings));
         page.register("refreshes", "Discoveries, by result", self.refreshes.clone());
@@ -86,16 +78,13 @@ impl Metrics {
             for (&(kind, result), count) in &node.writes {
                 writes.get_or_create(&[("kind", kind), ("result", result)]).inc_by(*count);
             }
-            let in_sync = ConstGauge::new(i64::from(node.in_sync));
-            page.register("node_in_sync", "Whether nothing remains to be written", in_sync);
+            page.register("node_in_sync", "Whether nothing remains to be written", flag(node.in_sync));
             page.register("node_writes", "Requests that write to the cluster, by kind and result", writes);
             let open = ConstGauge::new(node.open_differences);
             page.register("node_open_differences", "Differences that are left alone now", open);
             page.register("node_changes", "Changes made to the Node", ConstCounter::new(node.changes));
             page.register("node_differences", "Differences reported, not changed", ConstCounter::new(node.differences));
         }
-        let mut text = String::new();
-        prometheus_text::encode(&mut text, &page).ok();
-        text
+        render(&page)
     }
 }

@@ -4,10 +4,10 @@
 
 mod change_log;
 mod files;
-pub mod http;
 mod interval;
 mod kubelet;
 mod metrics;
+mod node_sync;
 mod refresher;
 mod status;
 pub mod systemd;
@@ -16,11 +16,12 @@ use std::cell::RefCell;
 use std::convert::Infallible;
 use std::future::pending;
 
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 use tokio::sync::watch;
 
 use crate::config::ConfigError;
 use crate::context::Context;
+use crate::daemon::{self, http};
 use crate::error::Error;
 use crate::kube;
 use files::FileWriter;
@@ -31,9 +32,7 @@ use status::Status;
 pub type Reload<'a> = &'a dyn Fn() -> Result<Context, ConfigError>;
 
 pub async fn run(context: Context, reload: Reload<'_>) -> Result<(), Error> {
-    let catch = |kind| signal(kind).map_err(|error| Error::Failed(format!("cannot handle signals: {error}")));
-    let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
-    let hangup = catch(SignalKind::hangup())?;
+    let (stop, hangup) = (daemon::stop_signal()?, daemon::catch(SignalKind::hangup())?);
 
     let status = Status::new(context);
     let (listen, node_options, desired) =
@@ -51,17 +50,26 @@ pub async fn run(context: Context, reload: Reload<'_>) -> Result<(), Error> {
         pending::<Infallible>().await
     };
     tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = stop => {}
         error = refresher.run(hangup, node_status.subscribe()) => return Err(error),
         _ = while_set(listen, |address| http::serve(address, &status)) => {}
-        _ = while_set(node_options, |options| kube::sync(options, desired.clone(), node_status.clone())) => {}
+        _ = while_set(node_options, |options| node_sync::run(options, desired.clone(), node_status.clone())) => {}
         _ = record_node_changes => {}
         _ = kubelet::follow(&status) => {}
         _ = systemd::feed_watchdog() => {}
     }
     systemd::stopping();
     Ok(())
+}
+
+impl http::Pages for RefCell<Status> {
+    fn readiness(&self) -> Result<String, String> {
+        self.borrow().readiness()
+    }
+
+    fn metrics_page(&self) -> String {
+        self.borrow().metrics_page()
+    }
 }
 
 /// Does `work` while `setting` has a value, and starts it afresh when a reload changes that.

@@ -12,7 +12,8 @@ use super::{kubelet, systemd};
 use crate::context::Context;
 use crate::discover::{Discoverer, Discovery, State};
 use crate::error::Error;
-use crate::kube::{self, Desired};
+use crate::kube;
+use crate::node::Desired;
 use crate::model::text::join;
 use crate::model::{Identity, Warning};
 

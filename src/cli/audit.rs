@@ -2,16 +2,16 @@
 
 use clap::{ArgMatches, Command};
 
-use super::show::{FORMATS, format_flag};
+use super::show::format_flag;
 use super::{Invocation, argument, print};
-use crate::cluster::audit;
+use crate::audit;
 use crate::error::Error;
 use crate::output::{self, style::Style};
 
 pub(super) fn command() -> Command {
     Command::new("audit")
         .about("Compare every Node of a cluster with the cloud, and write nothing")
-        .arg(format_flag(&FORMATS[..3]))
+        .arg(format_flag(&["table", "wide", "json", "yaml"]))
         .after_help(
             "Needs the cloud's credentials, and uses kubectl's kubeconfig. Exits with 5 if there are findings.\n\n\
              Examples:\n  nodemeta audit --cloud-config ./cloud.conf\n  \
@@ -24,7 +24,7 @@ pub(super) async fn run(invocation: Invocation, arguments: &ArgMatches) -> Resul
     print(&match argument(arguments, "output") {
         "json" => output::json(&report),
         "yaml" => output::yaml(&report),
-        _ => report.table(Style::for_stream(&std::io::stdout())),
+        format => report.table(Style::for_stream(&std::io::stdout()), format == "wide"),
     })?;
     report.outcome()
 }

@@ -4,7 +4,7 @@ use clap::Command;
 use tracing::level_filters::LevelFilter;
 
 use super::Invocation;
-use crate::cluster::controller;
+use crate::controller;
 use crate::config::Layer;
 use crate::error::Error;
 

@@ -4,10 +4,10 @@ use tokio::time::timeout;
 
 use super::{Finding, Verdict};
 use crate::context::Context;
-use crate::kube::plan::{Kind, UNINITIALIZED};
-use crate::kube::{self, Desired, Node, Options};
+use crate::kube::{self, Options};
 use crate::kubelet::NodeAccess;
-use crate::model::{Identity, labels, parse_uuid};
+use crate::model::Identity;
+use crate::node::{self, Desired, Node, UNINITIALIZED, WriteKind, plan, storage_zones};
 
 pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Identity) -> Vec<Finding> {
     let Context { net, settings, .. } = context;
@@ -29,7 +29,7 @@ pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Id
     }
     let read = timeout(settings.timeout, kube::read_node(&options)).await;
     match read.unwrap_or_else(|_| Err("the API server gave no answer in time".into())) {
-        Ok(node) => [vec![watched(&node, &options)], compare(&node, desired, &options, identity)].concat(),
+        Ok(node) => [vec![watched(&node, &options)], compare(&node, desired, options.planning(), identity)].concat(),
         Err(why) => {
             let was_asked_for = settings.sync.enabled || settings.sync.kubeconfig.is_some();
             let verdict = if was_asked_for { Verdict::Problem } else { Verdict::Warning };
@@ -57,52 +57,37 @@ fn uninitialized(node: &Node) -> Option<Finding> {
     })
 }
 
-fn compare(node: &Node, desired: &Desired, options: &Options, identity: &Identity) -> Vec<Finding> {
-    let (name, plan) = (&node.metadata.name, kube::plan(node, desired, options));
-    if let Some(refusal) = &plan.refusal {
-        return vec![Finding::from_message(Verdict::Problem, refusal)];
-    }
+fn compare(node: &Node, desired: &Desired, options: node::Options, identity: &Identity) -> Vec<Finding> {
+    let (name, now) = (node.name(), plan(node, desired, &options));
     let differs = |message: &String| Finding::from_message(Verdict::Problem, &format!("Node {name}: {message}"));
-    let mut findings: Vec<Finding> = plan.differences.iter().map(|difference| differs(&difference.message)).collect();
-    let remedy = if plan.paused {
+    if let Some(refusal) = &now.refusal {
+        return vec![differs(refusal)];
+    }
+    let mut findings: Vec<Finding> = now.differences.iter().map(|difference| differs(&difference.message)).collect();
+    let remedy = if node.is_paused() {
         "remove the Node's annotation nodemeta/paused"
     } else {
         "run the agent with sync-node, as nodemeta setup arranges; if it runs, see its log"
     };
-    let pending = plan.writes.iter().filter(|write| write.kind != Kind::Taint).flat_map(|write| &write.changes);
+    let pending = now.edits.iter().filter(|edit| edit.kind != WriteKind::Taint).flat_map(|edit| edit.describe(node));
     findings.extend(
         pending.map(|change| Finding::new(Verdict::Problem, format!("Node {name}: still to do: {change}"), remedy)),
     );
     findings.extend(uninitialized(node));
-    findings.extend(identity.zone.iter().flat_map(|zone| storage_zones(node, zone)));
+    for stale in identity.zone.iter().flat_map(|zone| storage_zones(node, zone)) {
+        let [key, value, zone] = [stale.key, stale.node, stale.cloud].map(Option::unwrap_or_default);
+        let text = format!("Node {name}: the storage plugin's label {key} is {value:?}, not {zone:?}");
+        findings.push(Finding::new(Verdict::Problem, text, &*stale.remedy));
+    }
     if findings.is_empty() {
         findings.push(Finding::ok(format!("Node {name} agrees")));
     }
     if !options.initialize {
-        let writes = kube::plan(node, desired, &Options { initialize: true, ..options.clone() }).writes;
-        let changes = writes.iter().filter(|write| write.kind >= Kind::Addresses).flat_map(|write| &write.changes);
+        let edits = plan(node, desired, &node::Options { initialize: true, ..options }).edits;
+        let changes = edits.iter().filter(|edit| edit.kind >= WriteKind::Addresses).flat_map(|edit| edit.describe(node));
         findings.extend(
             changes.map(|change| Finding::ok(format!("Node {name}: initialize-node is off; it would {change}"))),
         );
     }
     findings
-}
-
-/// A storage plugin labels the Node once, as `topology.DRIVER/zone`, and its volumes follow that label.
-fn storage_zones<'a>(node: &'a Node, zone: &'a str) -> impl Iterator<Item = Finding> + 'a {
-    let is_plugins = |key: &str| key.starts_with("topology.") && key.ends_with("/zone") && key != labels::ZONE;
-    // Some plugins give the zone's id, which says nothing about its name.
-    let differs = |value: &str| {
-        ![labels::value_for(zone), labels::clean_value(zone)].contains(&value.into()) && parse_uuid(value).is_none()
-    };
-    node.metadata.labels.iter().filter(move |(key, value)| is_plugins(key) && differs(value)).map(
-        move |(key, value)| {
-            Finding::new(
-                Verdict::Problem,
-                format!("Node {}: the storage plugin's label {key} is {value:?}, not {zone:?}", node.metadata.name),
-                "if the VM has moved, delete that label and restart the plugin's pod on this node; \
-             volumes made in the old zone will no longer be scheduled here",
-            )
-        },
-    )
 }

@@ -1,33 +1,35 @@
 //! A kube client that follows rotated credentials, obeys `Retry-After`, and limits each answer's time and size.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
+use futures_util::{TryStreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use hyper::{Request, Response, StatusCode};
-use k8s_openapi::api::core::v1;
-use kube::api::{Api, Patch, PatchParams};
 use kube::client::Body;
 use kube::core::Status;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tower::BoxError;
 
 use super::connection::connect;
 use super::credentials::{Access, Credentials};
-use super::plan::{Kind, Write};
-use super::{Error, Node};
+use super::Error;
 use crate::host::lock;
 use crate::model::text::{join, printable};
 use crate::net::retry_after;
 
-pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// An exec plugin may wait for a person.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(180);
+/// The watcher would start another at once, without end.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// How long after its time limit a watch may still be open.
+const WATCH_OVERTIME: Duration = Duration::from_secs(4);
 /// etcd stores at most 1.5 MiB an object. A usual Node is a hundredth of that.
 pub const MAX_OBJECT: usize = 3 << 20;
 
@@ -45,6 +47,8 @@ struct Transport {
     /// The end of a `Retry-After`, for all requests and for Events alone.
     quiet_until: Mutex<[Option<Instant>; 2]>,
     recent_tokens: Arc<Mutex<VecDeque<HeaderValue>>>,
+    /// When each path was last watched, if it has not been listed since.
+    watches: Mutex<HashMap<String, Instant>>,
 }
 
 type Connecting = Shared<BoxFuture<'static, Result<kube::Client, Error>>>;
@@ -52,25 +56,11 @@ type Answer = Response<UnsyncBoxBody<Bytes, BoxError>>;
 
 impl Client {
     pub fn new(access: Access, max_answer: usize) -> Self {
-        let (connection, quiet_until, recent_tokens) = Default::default();
-        let transport = Arc::new(Transport { access, max_answer, connection, quiet_until, recent_tokens });
+        let (connection, quiet_until, recent_tokens, watches) = Default::default();
+        let transport = Arc::new(Transport { access, max_answer, connection, quiet_until, recent_tokens, watches });
         let shared = transport.clone();
         let service = tower::service_fn(move |request| shared.clone().send(request));
         Self { kube: kube::Client::new(service, "default"), transport }
-    }
-
-    pub fn nodes(&self) -> Api<v1::Node> {
-        Api::all(self.kube.clone())
-    }
-
-    pub async fn patch(&self, name: &str, write: &Write, field_manager: Option<&str>) -> Result<Node, Error> {
-        let params = PatchParams { field_manager: field_manager.map(str::to_owned), ..PatchParams::default() };
-        let (nodes, patch) = (self.nodes(), Patch::Merge(&write.patch));
-        let patched = match write.kind {
-            Kind::Addresses => nodes.patch_status(name, &params, &patch).await,
-            _ => nodes.patch(name, &params, &patch).await,
-        };
-        patched.map(Node::from).map_err(|error| self.explain(error))
     }
 
     pub fn explain(&self, error: kube::Error) -> Error {
@@ -102,7 +92,7 @@ impl Client {
 impl Transport {
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Answer, BoxError> {
         let is_event = usize::from(request.uri().path().ends_with("/events"));
-        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let watch_limit = self.watch_limit(&request)?;
         let quiet_until = lock(&self.quiet_until)[..=is_event].iter().copied().max().flatten();
         if let Some(until) = quiet_until {
             sleep_until(until).await;
@@ -124,8 +114,8 @@ impl Transport {
                 Error::Connection(why) => unreachable(&why),
                 error => error,
             })?;
-            if is_watch && response.status().is_success() {
-                return Ok(response.map(limit_lines));
+            if let Some(limit) = watch_limit.filter(|_| response.status().is_success()) {
+                return Ok(response.map(|body| limit_watch(body, limit)));
             }
             let (head, body) = response.into_parts();
             let body = Limited::new(body, self.max_answer).collect().await.map_err(|error| {
@@ -137,6 +127,19 @@ impl Transport {
             Ok(Response::from_parts(head, Full::new(body.to_bytes()).map_err(BoxError::from).boxed_unsync()))
         };
         timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| unreachable("no answer"))?
+    }
+
+    /// How long a watch is to last. `None` for any other request.
+    fn watch_limit(&self, request: &Request<Body>) -> Result<Option<Duration>, Error> {
+        let (path, pairs) = (request.uri().path(), || request.uri().query().unwrap_or_default().split('&'));
+        let previous = lock(&self.watches).remove(path);
+        if !pairs().any(|pair| pair == "watch=true") {
+            return Ok(None);
+        } else if previous.is_some_and(|began| began.elapsed() < SHORTEST_WATCH) {
+            return Err(Error::Connection("the API server ended the watch at once".into()));
+        }
+        lock(&self.watches).insert(path.to_owned(), Instant::now());
+        Ok(pairs().find_map(|pair| pair.strip_prefix("timeoutSeconds=")?.parse().ok()).map(Duration::from_secs))
     }
 
     fn connection(&self, credentials: Credentials) -> Connecting {
@@ -175,13 +178,17 @@ impl Transport {
     }
 }
 
-/// kube would buffer a watch's line without end.
-fn limit_lines(body: Body) -> UnsyncBoxBody<Bytes, BoxError> {
-    let mut length = 0;
-    let frames = futures_util::StreamExt::map(body.into_data_stream(), move |data| {
-        let data = data?;
-        length = data.iter().rev().position(|byte| *byte == b'\n').unwrap_or(length + data.len());
-        if length > MAX_OBJECT { Err(Error::Malformed.into()) } else { Ok(hyper::body::Frame::data(data)) }
+/// kube would buffer a watch's line without end, and would not tell of a watch that has died unseen.
+fn limit_watch(body: Body, limit: Duration) -> UnsyncBoxBody<Bytes, BoxError> {
+    let deadline = Instant::now() + limit + WATCH_OVERTIME;
+    let frames = stream::try_unfold((body.into_data_stream(), 0), move |(mut chunks, length)| async move {
+        let dead = |_| Error::Connection("the watch has outlived its time limit; a proxy may hide that it is dead".into());
+        let Some(data) = timeout_at(deadline, chunks.try_next()).await.map_err(dead)?? else { return Ok(None) };
+        let length = data.iter().rev().position(|byte| *byte == b'\n').unwrap_or(length + data.len());
+        if length > MAX_OBJECT {
+            return Err(BoxError::from(Error::Malformed));
+        }
+        Ok(Some((hyper::body::Frame::data(data), (chunks, length))))
     });
     http_body_util::StreamBody::new(frames).boxed_unsync()
 }

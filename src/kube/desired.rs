@@ -1,16 +1,12 @@
 //! From the settings and a discovery to what the Node should say.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::plan::Writer;
-use super::{Desired, Options};
-use crate::cloud::Cloud;
+use super::Options;
 use crate::cloud::common::dmi::machine_uuid;
-use crate::config::Settings;
 use crate::context::Context;
 use crate::discover::Discoverer;
 use crate::kubelet::{GivenLabels, NodeAccess};
-use crate::model::{Conventions, Identity, Report, SourceName};
+use crate::model::{Identity, Report, SourceName};
+use crate::node::Desired;
 
 impl Options {
     pub fn new(context: &Context) -> Self {
@@ -26,7 +22,6 @@ impl Options {
             root: host.root.path().to_owned(),
             initialize: sync.initialize,
             overwrite_labels: sync.overwrite_labels,
-            writer: Writer::Agent,
             dry_run: settings.dry_run,
             lock_dir: context.output_dir(),
             unit_owns_labels: false,
@@ -54,38 +49,7 @@ impl Desired {
                 .copied()
                 .collect(),
             zone_pending: identity.zone.is_none() && outage,
-            ..Self::of(identity, discoverer.cloud(), discoverer.conventions(), settings)?
-        })
-    }
-
-    /// For any instance, without what only the machine itself knows.
-    pub fn of(identity: &Identity, cloud: &Cloud, conventions: &Conventions, settings: &Settings) -> Option<Self> {
-        let (instance_id, certainty) = (identity.instance_id.clone()?, identity.label_certainty.clone());
-        let mut skipped: BTreeSet<String> = settings.node.skip_labels.iter().cloned().collect();
-        let mut labels = identity.labels.clone();
-        if !settings.publish.labels {
-            // Workloads may select on those that we wrote earlier, so they are handed over, not removed.
-            skipped.extend(std::mem::take(&mut labels).into_keys().chain(certainty.undecided.iter().cloned()));
-        }
-        // An id that is too uncertain for a provider ID must not steer a load balancer either.
-        let id_annotation = conventions.id_annotation.filter(|_| identity.provider_id.is_some());
-        Some(Self {
-            provider_id: identity.provider_id.clone().filter(|_| settings.publish.provider_id),
-            parse_provider_id: cloud.parse_provider_id,
-            machine_uuid: None,
-            labels,
-            fill_only: certainty.fill_only,
-            undecided: certainty.undecided,
-            given_to_kubelet: BTreeMap::new(),
-            former_values: certainty.former_values,
-            skipped,
-            annotations: BTreeMap::from_iter(id_annotation.map(|key| (key.to_owned(), instance_id.clone()))),
-            addresses: if settings.publish.node_ip { identity.addresses.clone() } else { Vec::new() },
-            addresses_may_be_stale: false,
-            held_ips: BTreeSet::new(),
-            former_node_ips: Vec::new(),
-            zone_pending: false,
-            instance_id,
+            ..Self::of(identity, discoverer.cloud().parse_provider_id, discoverer.conventions(), settings)?
         })
     }
 }

@@ -1,217 +1,149 @@
-//! Keeps a current copy of this machine's Node.
-//!
-//! kube's `watcher` needs three requests after a restart of the server where this needs one,
-//! and it does not tell when a failed watch works again.
+//! kube-runtime's watcher, cache and queue, as both loops use them.
 
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
-use kube::api::{ListParams, WatchEvent, WatchParams};
-use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use futures_util::{StreamExt, stream};
+use kube::api::{Api, Resource};
+use kube::runtime::controller::{self, Action, applier};
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::watcher::{self, Event, watcher};
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
 
-use super::client::REQUEST_TIMEOUT;
-use super::credentials::Credentials;
-use super::{Client, Error, Node, Options};
+use super::{Client, Error};
 use crate::net::backoff::backoff;
 
-/// While a watch is open. This is most of what an idle agent costs.
-const FILE_POLL: Duration = Duration::from_secs(6);
-const MISSING_FILE_POLL: Duration = Duration::from_secs(1);
-/// A watch that lasted this long has worked, however it ended: load balancers cut idle connections.
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
-/// A watch from here begins with the Node as the server's cache has it. That may be an old
-/// version, which is safe because each of our patches names the version that it is for.
-const ANY_VERSION: &str = "0";
-const FIRST_EVENT: Duration = Duration::from_secs(5);
+/// The watcher does not say that a watch has started, only that it has failed. It does that sooner than this.
+const PROOF_OF_RECOVERY: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Observation {
-    #[default]
-    NotYet,
-    /// Expected while a node joins its cluster.
-    NoKubeconfig(String),
-    Failed(String),
-    /// No Node has this name.
-    Absent(String),
-    Node(Arc<Node>),
+pub trait Watchable: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static {}
+impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Watchable for K {}
+
+/// Each comes after the cache has taken it.
+pub enum Update<'a, K> {
+    /// The cache holds a whole new list.
+    Listed,
+    Changed(&'a K),
+    Deleted(&'a K),
+    /// The cache is current, for the first time or again.
+    Works,
+    Failed(Error),
 }
 
-/// What the watch and the syncer share.
-#[derive(Default)]
-pub struct Cache {
-    pub latest: watch::Sender<Observation>,
-    relist: Notify,
-}
-
-impl Cache {
-    /// The watch has missed something. The request is kept until the watch can take it.
-    pub fn request_list(&self) {
-        self.relist.notify_one();
-    }
-
-    /// Takes the answer to a patch, unless the watch is already past it.
-    pub fn patched(&self, node: Node) {
-        let is_same =
-            matches!(&*self.latest.borrow(), Observation::Node(known) if known.metadata.uid == node.metadata.uid);
-        if is_same {
-            self.advance(node);
-        }
-    }
-
-    /// The watch replays what led up to our own patch, and that must not be acted on.
-    fn advance(&self, node: Node) {
-        let is_old = matches!(&*self.latest.borrow(), Observation::Node(known) if node.precedes(known));
-        if !is_old {
-            self.set(Observation::Node(Arc::new(node)));
-        }
-    }
-
-    fn set(&self, new: Observation) {
-        self.latest.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
-    }
-}
-
-/// Watches the Node that the credentials name, and starts afresh when they change.
-pub async fn run(client: &Client, options: &Options, cache: &Cache) {
-    let access = options.access();
+/// Keeps a cache up to date. After a failure it starts again with a list.
+pub async fn watch<K: Watchable>(
+    client: &Client,
+    config: watcher::Config,
+    mut cache: Writer<K>,
+    mut tell: impl FnMut(Update<K>),
+) -> Infallible {
+    let mut failures = 0;
     loop {
-        let failure = match Credentials::load(&access) {
-            Ok(credentials) => {
-                let (name, fingerprint) = (options.name_of_node(&credentials), credentials.fingerprint);
-                let changed = async {
-                    while Credentials::load(&access).is_ok_and(|now| now.fingerprint == fingerprint) {
-                        sleep(FILE_POLL).await;
-                    }
-                };
-                tokio::select! {
-                    () = watch_node(client, &name, cache) => {}
-                    () = changed => {}
-                    () = cache.relist.notified() => {}
+        let mut events = pin!(watcher(Api::<K>::all(client.kube.clone()), config.clone()));
+        let mut is_on_trial = false;
+        let error = loop {
+            let next = if is_on_trial { timeout(PROOF_OF_RECOVERY, events.next()).await } else { Ok(events.next().await) };
+            let event = match next {
+                Ok(Some(Ok(event))) => Some(event),
+                Ok(Some(Err(error))) => match watch_failure(client, error) {
+                    Some(error) => break error,
+                    None => continue,
+                },
+                Ok(None) => break Error::Malformed,
+                Err(_no_failure) => None,
+            };
+            event.iter().for_each(|event| cache.apply_watcher_event(event));
+            let works = match &event {
+                Some(Event::Init | Event::InitApply(_)) => continue,
+                Some(Event::InitDone) => {
+                    tell(Update::Listed);
+                    failures == 0
                 }
-                continue;
+                Some(Event::Apply(object)) => {
+                    tell(Update::Changed(object));
+                    true
+                }
+                Some(Event::Delete(object)) => {
+                    tell(Update::Deleted(object));
+                    true
+                }
+                None => true,
+            };
+            if works && (is_on_trial || matches!(event, Some(Event::InitDone))) {
+                tell(Update::Works);
             }
-            Err(error @ (Error::NoKubeconfig(_) | Error::Bootstrapping)) => {
-                Observation::NoKubeconfig(error.to_string())
-            }
-            Err(error) => Observation::Failed(error.to_string()),
+            is_on_trial = !works;
+            failures = if works { 0 } else { failures };
         };
-        cache.set(failure);
-        sleep(MISSING_FILE_POLL).await;
-    }
-}
-
-async fn watch_node(client: &Client, name: &str, cache: &Cache) {
-    let (mut version, mut failures) = (None, 0);
-    loop {
-        let outcome = watch_once(client, name, cache, &mut version).await;
-        failures = if outcome.is_ok() { 1 } else { failures + 1 };
-        let mut pause = backoff(Duration::from_millis(750), Duration::from_secs(30), failures);
-        if let Err(error) = outcome {
-            let is_passing = matches!(error.code(), None | Some(401 | 403 | 429 | 503));
-            if version.as_deref() == Some(ANY_VERSION) && !is_passing {
-                // Some servers cannot start a watch there.
-                (version, pause) = (None, pause.min(SHORTEST_WATCH));
-            }
-            // A restarted server has forgotten our version, and a list would be a second request.
-            version = version.map(|_| ANY_VERSION.to_owned());
-            if error.code() != Some(410) {
-                cache.set(Observation::Failed(format!("cannot watch the Node: {error}")));
-            }
-            pause += error.retry_after();
-        }
+        failures += 1;
+        let pause = backoff(Duration::from_millis(750), Duration::from_secs(30), failures) + error.retry_after();
+        tell(Update::Failed(error));
         sleep(pause).await;
     }
 }
 
-/// The Node if it exists, and the version to watch from.
-pub async fn list(client: &Client, name: &str) -> Result<(Option<Node>, String), Error> {
-    let params = ListParams::default().fields(&format!("metadata.name={name}"));
-    let list = client.nodes().list(&params).await.map_err(|error| client.explain(error))?;
-    let node = list.items.into_iter().map(Node::from).find(|node| node.metadata.name == name);
-    Ok((node, list.metadata.resource_version.ok_or(Error::Malformed)?))
-}
-
-/// Follows one watch to its end, moving `version` along. Without one, it starts with a list.
-async fn watch_once(client: &Client, name: &str, cache: &Cache, version: &mut Option<String>) -> Result<(), Error> {
-    let (listed, from) = match version.clone() {
-        Some(from) => (None, from),
-        None => list(client, name).await.map(|(node, from)| (Some(node), from))?,
-    };
-    // The server ends the watch after this time, as it does the kubelet's.
-    let seconds = fastrand::u32(300..600);
-    let params = WatchParams::default().fields(&format!("metadata.name={name}")).timeout(seconds);
-    let nodes = client.nodes();
-    let mut events = pin!(nodes.watch(&params, &from).await.map_err(|error| client.explain(error))?);
-    if let Some(node) = listed {
-        cache.set(node.map_or(Observation::Absent(name.into()), |node| Observation::Node(Arc::new(node))));
-    }
-    let (start, version_seen) = (Instant::now(), version.insert(from));
-    // Past this the server should have hung up. A proxy can hide its death from TCP.
-    let end = start + Duration::from_secs(seconds.into()) + REQUEST_TIMEOUT;
-    loop {
-        let deadline = if version_seen == ANY_VERSION { start + FIRST_EVENT } else { end };
-        let (node, exists) = match timeout_at(deadline, events.next()).await {
-            Ok(Some(Ok(WatchEvent::Added(node) | WatchEvent::Modified(node)))) => (Node::from(node), true),
-            Ok(Some(Ok(WatchEvent::Deleted(node)))) => (Node::from(node), false),
-            Ok(Some(Ok(WatchEvent::Bookmark(bookmark)))) if version_seen != ANY_VERSION => {
-                *version_seen = bookmark.metadata.resource_version;
-                continue;
-            }
-            Ok(Some(Ok(WatchEvent::Error(status)))) => return Err(client.explain(kube::Error::Api(status))),
-            Ok(Some(Err(error))) if !matches!(error, kube::Error::ReadEvents(_)) => return Err(client.explain(error)),
-            _ => break,
-        };
-        version_seen.clone_from(&node.metadata.resource_version);
-        match (node.metadata.name == name, exists) {
-            (true, true) => cache.advance(node),
-            (true, false) => cache.set(Observation::Absent(node.metadata.name)),
-            (false, _) => {}
+/// `None` for what is routine: a connection that a load balancer has cut, or a version that has expired.
+fn watch_failure(client: &Client, error: watcher::Error) -> Option<Error> {
+    use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
+    let error = match error {
+        WatchFailed(kube::Error::ReadEvents(cause)) => {
+            let kube::Error::Service(cause) = cause.get_ref()?.downcast_ref()? else { return None };
+            cause.downcast_ref::<Error>()?.clone()
         }
-    }
-    // Only a list can say that there is no Node.
-    version.take_if(|version| version == ANY_VERSION);
-    if start.elapsed() < SHORTEST_WATCH {
-        return Err(Error::Connection("the API server ended the watch at once".into()));
-    }
-    Ok(())
+        WatchError(status) if status.code == 410 => return None,
+        WatchError(status) => client.explain(kube::Error::Api(status)),
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => client.explain(error),
+        NoResourceVersion => Error::Malformed,
+    };
+    Some(error)
 }
 
-#[cfg(test)]
-mod tests {
-    use futures_util::FutureExt;
+/// Has objects reconciled, by name.
+#[derive(Clone)]
+pub struct Queue(mpsc::UnboundedSender<String>);
 
-    use super::*;
+pub struct QueuedNames(mpsc::UnboundedReceiver<String>);
 
-    #[test]
-    fn the_cache_never_goes_back() {
-        let node = |uid: &str, version: &str| {
-            let mut node = Node::default();
-            (node.metadata.uid, node.metadata.resource_version) = (uid.into(), version.into());
-            node
-        };
-        let cache = Cache::default();
-        let holds = |node| *cache.latest.borrow() == Observation::Node(Arc::new(node));
-        cache.advance(node("a", "8"));
-        cache.patched(node("a", "10"));
-        cache.advance(node("a", "9"));
-        assert!(holds(node("a", "10")));
-
-        cache.advance(node("b", "12"));
-        cache.patched(node("a", "11"));
-        assert!(holds(node("b", "12")));
-
-        cache.set(Observation::Absent("n".into()));
-        cache.patched(node("b", "13"));
-        assert_eq!(*cache.latest.borrow(), Observation::Absent("n".into()));
+impl Queue {
+    pub fn new() -> (Self, QueuedNames) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self(sender), QueuedNames(receiver))
     }
 
-    #[test]
-    fn a_list_that_is_requested_between_two_watches_is_not_lost() {
-        let cache = Cache::default();
-        cache.request_list();
-        assert!(cache.relist.notified().now_or_never().is_some());
+    pub fn add<'a>(&self, names: impl IntoIterator<Item = impl Into<Cow<'a, str>>>) {
+        names.into_iter().for_each(|name| _ = self.0.send(name.into().into_owned()));
+    }
+}
+
+impl QueuedNames {
+    /// Calls `reconcile` for each object that is queued, and again at the time that it gives. No object is
+    /// reconciled twice at once.
+    pub async fn reconcile<K: Watchable, F: Future<Output = Option<Instant>>>(
+        mut self,
+        cache: Store<K>,
+        concurrency: u16,
+        reconcile: impl Fn(Arc<K>) -> F,
+    ) {
+        let names = stream::poll_fn(move |context| self.0.poll_recv(context));
+        let queue = names.map(|name| Ok::<_, Infallible>(ObjectRef::<K>::new(&name)));
+        let reconcile = |object, _| {
+            let work = reconcile(object);
+            Box::pin(async move {
+                // Most objects need no request, and thousands of them must not starve the Lease's renewal.
+                tokio::task::consume_budget().await;
+                let requeue = |time: Instant| Action::requeue(time.saturating_duration_since(Instant::now()));
+                Ok::<_, Infallible>(work.await.map_or(Action::await_change(), requeue))
+            })
+        };
+        let config = controller::Config::default().concurrency(concurrency);
+        let results = applier(reconcile, |_, never, _| match *never {}, Arc::new(()), cache, queue, config);
+        results.for_each(|_| async {}).await;
     }
 }

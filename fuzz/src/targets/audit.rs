@@ -1,7 +1,7 @@
 //! The API server's list of Nodes, compared with the cloud as `audit` and `controller` do it.
 //! An input is that list, and then CloudStack's replies.
 
-use nodemeta::cluster::audit;
+use nodemeta::audit;
 use nodemeta::output::style::Style;
 use serde_json::json;
 use testkit::{CloudStack, MockCloud, Root};
@@ -44,6 +44,6 @@ fn table(input: &[u8], timeout: &str) -> Option<String> {
     NODE.with(|(root, runtime)| {
         server::play(input);
         let context = node::context(root.path(), &[&format!("kubeconfig={}", root.arg("kubeconfig")), timeout]);
-        Some(runtime.block_on(audit::run(context.unwrap())).ok()?.table(Style::default()))
+        Some(runtime.block_on(audit::run(context.unwrap())).ok()?.table(Style::default(), true))
     })
 }

@@ -2,10 +2,9 @@
 
 use k8s_openapi::api::core::v1;
 use nodemeta::cloud::openstack::CLOUD;
-use nodemeta::kube::plan::{UNINITIALIZED, Writer};
-use nodemeta::kube::{Desired, Node, Options, plan};
 use nodemeta::model::labels::{BETA_ZONE, INSTANCE_TYPE, REGION, ZONE};
 use nodemeta::model::{AddressType, NodeAddress};
+use nodemeta::node::{Desired, Node, Options, UNINITIALIZED, Write, Writer, plan};
 use serde_json::{Value, json};
 use testkit::ID;
 
@@ -47,9 +46,7 @@ fn run(input: &[u8]) {
     let writer = if on(2) { Writer::Controller { restricted: Default::default() } } else { Writer::Agent };
     let options = Options { initialize: on(0), overwrite_labels: on(1), writer, ..Options::default() };
     let desired = Desired {
-        instance_id: ID.into(),
         provider_id: Some(format!("openstack:///{ID}")),
-        parse_provider_id: CLOUD.parse_provider_id,
         machine_uuid: on(3).then(|| ID.into()),
         labels: [ZONE, REGION, INSTANCE_TYPE].map(|key| (key.into(), "new".into())).into(),
         fill_only: on(4).then(|| ZONE.into()).into_iter().collect(),
@@ -57,20 +54,20 @@ fn run(input: &[u8]) {
         given_to_kubelet: on(3).then(|| (ZONE.into(), vec!["old".into()])).into_iter().collect(),
         former_values: [(REGION.into(), "former".into())].into(),
         skipped: on(6).then(|| BETA_ZONE.into()).into_iter().collect(),
-        annotations: Default::default(),
         addresses: vec![NodeAddress { kind: AddressType::InternalIp, address: "192.0.2.3".into() }],
         addresses_may_be_stale: on(7),
         held_ips: [[192, 0, 2, 1].into(), [192, 0, 2, 2].into()].into(),
-        former_node_ips: Vec::new(),
         zone_pending: on(7),
+        ..Desired::bare(ID.into(), CLOUD.parse_provider_id)
     };
     // One write of each kind, and one more of the addresses once the taint is gone.
     for _ in 0..=5 {
         let node = Node::from(object.clone());
-        let Some(write) = plan(&node, &desired, &options).writes.into_iter().next() else { return };
-        assert!(write.patch["spec"]["providerID"].is_null() || node.provider_id.is_empty(), "{node:?}");
+        let Some(edit) = plan(&node, &desired, &options).edits.into_iter().next() else { return };
+        let patch = Write { edits: vec![edit] }.patch(&node);
+        assert!(patch["spec"]["providerID"].is_null() || node.provider_id.is_empty(), "{node:?}");
         let mut patched = serde_json::to_value(&object).unwrap();
-        json_patch::merge(&mut patched, &write.patch);
+        json_patch::merge(&mut patched, &patch);
         object = serde_json::from_value(patched).unwrap();
     }
     panic!("the writes do not end: {object:?}");
