@@ -71,7 +71,9 @@ impl NodeSync<'_> {
                     continue;
                 }
                 // These are expected while a node joins its cluster.
-                Err(error @ (Error::NoKubeconfig(_) | Error::Bootstrapping)) => self.log.info(WATCH, [error.to_string()]),
+                Err(error @ (Error::NoKubeconfig(_) | Error::Bootstrapping)) => {
+                    self.log.info(WATCH, [error.to_string()])
+                }
                 Err(error) => self.log.warn(WATCH, [error.to_string()]),
             };
             self.publish(false, None);
@@ -82,11 +84,14 @@ impl NodeSync<'_> {
     async fn sync(&self, name: &str) {
         let ((cache, writer), (queue, names)) = (reflector::store::<CachedNode>(), Queue::new());
         // The server ends the watch after this time, as it does the kubelet's.
-        let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(fastrand::u32(300..600));
+        let config =
+            watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(fastrand::u32(300..600));
         let mut has_failed = false;
         let on_update = |update: Update<CachedNode>| {
             match update {
-                Update::Failed(error) => has_failed |= !self.log.warn(WATCH, [format!("cannot watch the Node: {error}")]),
+                Update::Failed(error) => {
+                    has_failed |= !self.log.warn(WATCH, [format!("cannot watch the Node: {error}")])
+                }
                 Update::Works => {
                     self.log.warn(WATCH, None);
                     if std::mem::take(&mut has_failed) {
@@ -97,7 +102,8 @@ impl NodeSync<'_> {
                 Update::Changed(_) | Update::Deleted(_) => {}
             }
             let (works, exists) = (self.log.first(&[WATCH]).is_none(), cache.get(&ObjectRef::new(name)).is_some());
-            self.log.info(ABSENT, (works && !exists).then(|| format!("waiting for the Node {name:?} to be registered")));
+            self.log
+                .info(ABSENT, (works && !exists).then(|| format!("waiting for the Node {name:?} to be registered")));
             if works && exists {
                 return queue.add([name]);
             } else if works {
@@ -139,7 +145,8 @@ impl NodeSync<'_> {
             let Some(Request::Write(node, write)) = step.request else {
                 tracing::debug!("Node {name}: reconciled version {}", progress.version);
                 // Agents that failed together must not all come back together.
-                let spread = |time: Instant| now + time.saturating_duration_since(now).mul_f64(1.0 + fastrand::f64() / 2.0);
+                let spread =
+                    |time: Instant| now + time.saturating_duration_since(now).mul_f64(1.0 + fastrand::f64() / 2.0);
                 return step.wake.map(spread).into_iter().chain(waits_for_lock?.then(|| now + LOCK_POLL)).min();
             };
             self.write(&node, &write).await;

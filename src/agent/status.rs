@@ -13,9 +13,9 @@ use crate::context::Context;
 use crate::discover::{Discoverer, Discovery, State};
 use crate::error::Error;
 use crate::kube;
-use crate::node::Desired;
 use crate::model::text::join;
 use crate::model::{Identity, Warning};
+use crate::node::Desired;
 
 pub(super) struct Status {
     context: Context,

@@ -55,8 +55,13 @@ pub async fn run(mut context: Context) -> Result<Report, Error> {
     Ok(Report::new(&cluster, &inventory.answers(), connection.cloud().name, connection.region()))
 }
 
-async fn read_nodes(client: &Client, selector: &Option<String>, cluster: &mut Cluster) -> Result<(), crate::kube::Error> {
-    let (params, read) = (ListParams { label_selector: selector.clone(), ..Default::default() }, Counter::new("Nodes read"));
+async fn read_nodes(
+    client: &Client,
+    selector: &Option<String>,
+    cluster: &mut Cluster,
+) -> Result<(), crate::kube::Error> {
+    let (params, read) =
+        (ListParams { label_selector: selector.clone(), ..Default::default() }, Counter::new("Nodes read"));
     cluster.observe_all(client.list_nodes(params, || read.increment()).await?.into_iter(), Instant::now());
     if selector.is_some() && cluster.has_control_plane() {
         cluster.observe_control_plane(client.control_plane_nodes().await?, Instant::now());
@@ -83,7 +88,8 @@ impl Survey<'_> {
         }
         let Some(error) = listing_error() else { return Ok(()) };
         let answers = inventory.answers();
-        let is_answered = |name| self.cluster.lookup(name, &answers).is_some_and(|it| it.has_ids() && it.state() != State::Unknown);
+        let is_answered =
+            |name| self.cluster.lookup(name, &answers).is_some_and(|it| it.has_ids() && it.state() != State::Unknown);
         if !self.cluster.names().any(|name| is_answered(name)) {
             return Err(error);
         }

@@ -4,8 +4,8 @@ use clap::Command;
 use tracing::level_filters::LevelFilter;
 
 use super::Invocation;
-use crate::controller;
 use crate::config::Layer;
+use crate::controller;
 use crate::error::Error;
 
 pub(super) fn command() -> Command {

@@ -8,9 +8,9 @@ use tokio::time::{sleep, timeout};
 use super::LEASE;
 use crate::config::LeaseName;
 use crate::context::Context;
-use crate::kube::credentials::SERVICE_ACCOUNT;
 use crate::daemon::LogOnce;
 use crate::kube::Client;
+use crate::kube::credentials::SERVICE_ACCOUNT;
 use crate::net::backoff::backoff;
 
 const DURATION_SECONDS: u64 = 15;

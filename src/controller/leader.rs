@@ -128,7 +128,10 @@ impl Term<'_> {
                 }
                 None => {
                     let cluster = self.leader.cluster.borrow();
-                    tracing::debug!("Node {name}: reconciled version {}", cluster.node(name)?.metadata.resource_version);
+                    tracing::debug!(
+                        "Node {name}: reconciled version {}",
+                        cluster.node(name)?.metadata.resource_version
+                    );
                     return step.wake;
                 }
             }

@@ -34,7 +34,11 @@ pub(super) async fn check_rights(client: &Client, settings: &Settings) {
         let review = SelfSubjectAccessReview { spec, ..Default::default() };
         let answer = Api::all(client.kube.clone()).create(&PostParams::default(), &review).await;
         if answer.is_ok_and(|answer| answer.status.is_some_and(|status| !status.allowed)) {
-            tracing::error!("this account may not {} {}, which its settings need; grant that", right.verb, right.resource);
+            tracing::error!(
+                "this account may not {} {}, which its settings need; grant that",
+                right.verb,
+                right.resource
+            );
         }
     }
 }
@@ -54,7 +58,8 @@ pub(super) async fn follow<'a>(controller: &'a Controller, leader: &'a Leader) -
 }
 
 async fn find_cloud_controller(controller: &Controller, leader: &Leader) {
-    let names = ["cloud-controller-manager".to_owned(), format!("cloud-controller-manager-{}", controller.rules.cloud.name)];
+    let names =
+        ["cloud-controller-manager".to_owned(), format!("cloud-controller-manager-{}", controller.rules.cloud.name)];
     let renewals = join_all(names.iter().map(|name| controller.client.lease_renewal("kube-system", name))).await;
     if renewals.iter().all(Result::is_err) {
         return;

@@ -16,8 +16,8 @@ use crate::context::Context;
 use crate::discover::Discoverer;
 use crate::error::Error;
 use crate::host::read_given;
-use crate::node::Desired;
 use crate::model::{Identity, Report, Scope, SourceName};
+use crate::node::Desired;
 use crate::output::{ForeignLabels, NodeIps, kubelet_flags};
 pub use finding::{Finding, Verdict};
 

@@ -84,7 +84,8 @@ fn compare(node: &Node, desired: &Desired, options: node::Options, identity: &Id
     }
     if !options.initialize {
         let edits = plan(node, desired, &node::Options { initialize: true, ..options }).edits;
-        let changes = edits.iter().filter(|edit| edit.kind >= WriteKind::Addresses).flat_map(|edit| edit.describe(node));
+        let changes =
+            edits.iter().filter(|edit| edit.kind >= WriteKind::Addresses).flat_map(|edit| edit.describe(node));
         findings.extend(
             changes.map(|change| Finding::ok(format!("Node {name}: initialize-node is off; it would {change}"))),
         );

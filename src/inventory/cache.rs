@@ -38,7 +38,12 @@ pub struct Inventory {
 impl Inventory {
     pub fn new(connection: Connection) -> Self {
         let schedule = RefCell::new(Schedule::new(connection.settings().refresh, Instant::now()));
-        Self { connection: RefCell::new(Rc::new(connection)), schedule, has_work: Notify::new(), log: LogOnce::default() }
+        Self {
+            connection: RefCell::new(Rc::new(connection)),
+            schedule,
+            has_work: Notify::new(),
+            log: LogOnce::default(),
+        }
     }
 
     pub fn connection(&self) -> Rc<Connection> {

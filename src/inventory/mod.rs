@@ -1,12 +1,16 @@
 //! Any instance, through the cloud's API, from any machine that has credentials.
 
+mod cache;
 mod connection;
 mod paging;
 mod query;
+mod schedule;
 
+pub use cache::{Inventory, Listener};
 pub use connection::Connection;
 pub use paging::Paging;
 pub use query::Query;
+pub use schedule::{Call, ListingEnd, News, Schedule};
 
 use crate::config::ConfigError;
 use crate::error::Error;

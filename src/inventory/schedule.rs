@@ -233,7 +233,7 @@ impl Schedule {
             for instance in page.vms.into_iter().filter(|vm| wants(vm.id())).filter_map(&describe) {
                 self.take_listed(instance, asked, now);
             }
-            Ok(has_more?)
+            has_more
         });
         let began = progress.began;
         let end = match has_more {

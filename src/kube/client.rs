@@ -16,9 +16,9 @@ use kube::core::Status;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tower::BoxError;
 
+use super::Error;
 use super::connection::connect;
 use super::credentials::{Access, Credentials};
-use super::Error;
 use crate::host::lock;
 use crate::model::text::{join, printable};
 use crate::net::retry_after;
@@ -182,7 +182,8 @@ impl Transport {
 fn limit_watch(body: Body, limit: Duration) -> UnsyncBoxBody<Bytes, BoxError> {
     let deadline = Instant::now() + limit + WATCH_OVERTIME;
     let frames = stream::try_unfold((body.into_data_stream(), 0), move |(mut chunks, length)| async move {
-        let dead = |_| Error::Connection("the watch has outlived its time limit; a proxy may hide that it is dead".into());
+        let dead =
+            |_| Error::Connection("the watch has outlived its time limit; a proxy may hide that it is dead".into());
         let Some(data) = timeout_at(deadline, chunks.try_next()).await.map_err(dead)?? else { return Ok(None) };
         let length = data.iter().rev().position(|byte| *byte == b'\n').unwrap_or(length + data.len());
         if length > MAX_OBJECT {

@@ -30,7 +30,8 @@ impl Events {
             let create = |(node, message, time): (String, _, _)| async move {
                 api.create(&PostParams::default(), &event(&node, message, time)).await.err()
             };
-            let mut results = stream::poll_fn(|context| queue.poll_recv(context)).map(create).buffer_unordered(SENT_AT_ONCE);
+            let mut results =
+                stream::poll_fn(|context| queue.poll_recv(context)).map(create).buffer_unordered(SENT_AT_ONCE);
             while let Some(failure) = results.next().await {
                 count(failure.is_none());
                 let was_failing = std::mem::replace(&mut failing, failure.is_some());

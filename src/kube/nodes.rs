@@ -76,7 +76,9 @@ impl Client {
             if next.is_none() {
                 return Ok(nodes);
             } else if next == params.continue_token {
-                return Err(Error::Connection("the list does not end; check for a proxy that mangles its paging".into()));
+                return Err(Error::Connection(
+                    "the list does not end; check for a proxy that mangles its paging".into(),
+                ));
             }
             params.continue_token = next;
         }

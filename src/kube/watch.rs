@@ -49,7 +49,8 @@ pub async fn watch<K: Watchable>(
         let mut events = pin!(watcher(Api::<K>::all(client.kube.clone()), config.clone()));
         let mut is_on_trial = false;
         let error = loop {
-            let next = if is_on_trial { timeout(PROOF_OF_RECOVERY, events.next()).await } else { Ok(events.next().await) };
+            let next =
+                if is_on_trial { timeout(PROOF_OF_RECOVERY, events.next()).await } else { Ok(events.next().await) };
             let event = match next {
                 Ok(Some(Ok(event))) => Some(event),
                 Ok(Some(Err(error))) => match watch_failure(client, error) {

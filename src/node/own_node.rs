@@ -114,7 +114,7 @@ fn keep_ours(plan: &mut Plan, Locks { syncs, initializes, stands_in_for_unit }: 
             _ => initializes,
         };
         // The other agent may want other labels than we do.
-        waits_for_another |= !is_ours && !(edit.kind == WriteKind::Labels && labelled);
+        waits_for_another |= !is_ours && (edit.kind != WriteKind::Labels || !labelled);
         is_ours
     });
 }

@@ -72,7 +72,8 @@ impl Reported {
         let known = std::mem::replace(&mut self.identities, conditions.iter().map(|it| it.identity).collect());
         self.events.forget_old(now);
         let mut news = Vec::new();
-        for Condition { subject, mut message, .. } in conditions.into_iter().filter(|it| !known.contains(&it.identity)) {
+        for Condition { subject, mut message, .. } in conditions.into_iter().filter(|it| !known.contains(&it.identity))
+        {
             let change = vec![(subject, None)];
             message.event.take_if(|_| !makes_events || self.events.due(&change, now) > now);
             if message.event.is_some() {

@@ -45,21 +45,31 @@ pub fn is_safe(run: &Run, index: usize, action: Action) -> Result<(), String> {
     let is_harmless = match (action, machine.power()) {
         (Action::Taint | Action::Untaint, _) => return Ok(()),
         (Action::Delete, _) if index == 0 => return Err("Safe: the control plane's Node is deleted".into()),
-        (_, Power::Deleted) | (Action::Evict, Power::Stopped | Power::Restorable | Power::Starting) => !machine.has_copy,
+        (_, Power::Deleted) | (Action::Evict, Power::Stopped | Power::Restorable | Power::Starting) => {
+            !machine.has_copy
+        }
         _ => false,
     };
     // These are the limits that the manual states.
     let ago = |seconds: u64| now.saturating_sub(seconds * SECOND);
     let had = |fault| world.had(fault, ago(90), now);
-    let has_changed_since_the_answer = action == Action::Evict && machine.powers.last().unwrap().1 >= ago(20 + LAG_SECONDS);
+    let has_changed_since_the_answer =
+        action == Action::Evict && machine.powers.last().unwrap().1 >= ago(20 + LAG_SECONDS);
     let is_out_of_sight_without_proof = action == Action::Delete
         && !world.has_proof
-        && (had(Fault::Hidden(index)) || had(Fault::RightsLost) || (had(Fault::Unlisted(index)) && had(Fault::MissedById(index))));
+        && (had(Fault::Hidden(index))
+            || had(Fault::RightsLost)
+            || (had(Fault::Unlisted(index)) && had(Fault::MissedById(index))));
     let is_unnoticed_copy = machine.has_copy && !run.known_copies.contains(&index);
     let is_within_a_limit = has_changed_since_the_answer || is_out_of_sight_without_proof || is_unnoticed_copy;
     let (reports, since) = machine.reports;
     if (reports && since < ago(1)) || !(is_harmless || is_within_a_limit) {
-        return Err(format!("Safe: {action:?} of {} at {} s, which is {:?}", machine.name, now / SECOND, machine.power()));
+        return Err(format!(
+            "Safe: {action:?} of {} at {} s, which is {:?}",
+            machine.name,
+            now / SECOND,
+            machine.power()
+        ));
     }
     Ok(())
 }
@@ -109,7 +119,11 @@ fn has_ended(run: &Run, index: usize) -> Result<(), String> {
         return fail("has no finding");
     } else if withheld.is_some() && node.annotation(STATUS).is_none() {
         return fail("does not say what it waits for");
-    } else if reports || !is_found || node.provider_id.is_empty() || findings.contains(&FindingKind::InstanceContradicted) {
+    } else if reports
+        || !is_found
+        || node.provider_id.is_empty()
+        || findings.contains(&FindingKind::InstanceContradicted)
+    {
         return Ok(());
     }
     let is_evicted = node.has_taint(OUT_OF_SERVICE);
@@ -125,11 +139,15 @@ fn has_ended(run: &Run, index: usize) -> Result<(), String> {
 /// The manual's conditions for a deletion without proof, as they are in truth.
 fn can_do_without_proof(run: &Run, index: usize) -> bool {
     let (world, has) = (&run.world, |fault| run.world.has(fault, run.now));
-    let was_seen = |index: usize| world.machines[index].node.as_ref().is_some_and(|it| it.annotation("nodemeta/seen-by").is_some());
+    let was_seen = |index: usize| {
+        world.machines[index].node.as_ref().is_some_and(|it| it.annotation("nodemeta/seen-by").is_some())
+    };
     let is_ready = |index: usize| world.machines[index].node.as_ref().is_some_and(|it| it.ready == Ready::True);
     let is_missed = |index: usize| {
         let is_unlisted = has(Fault::Unlisted(index)) || world.machines[index].power() == Power::Restorable;
-        world.machines[index].power() == Power::Deleted || has(Fault::Hidden(index)) || (is_unlisted && has(Fault::MissedById(index)))
+        world.machines[index].power() == Power::Deleted
+            || has(Fault::Hidden(index))
+            || (is_unlisted && has(Fault::MissedById(index)))
     };
     let is_witness = |index: usize| {
         let is_unknown = has(Fault::Unlisted(index)) && has(Fault::LookupsFail(index));

@@ -137,7 +137,8 @@ impl Run {
                 self.leader_since = now;
                 self.schedule = Schedule::new(RULES.settings.refresh, self.instant(now));
                 self.cluster = Cluster::new(RULES.clone());
-                self.cluster.observe_all(self.world.machines.iter().filter_map(|it| it.node.clone()), self.instant(now));
+                self.cluster
+                    .observe_all(self.world.machines.iter().filter_map(|it| it.node.clone()), self.instant(now));
                 self.queue.extend(0..self.world.machines.len());
             }
             Event::Fault(fault, seconds) => {
@@ -234,7 +235,8 @@ impl Run {
     fn work(&mut self) -> Result<Option<Time>, String> {
         for _ in 0..MAX_STEPS * self.world.machines.len() {
             let news = self.schedule.take_news();
-            self.queue.extend(news.ids.iter().flat_map(|id| self.cluster.concerned_by(id)).filter_map(|it| index_of(&it)));
+            self.queue
+                .extend(news.ids.iter().flat_map(|id| self.cluster.concerned_by(id)).filter_map(|it| index_of(&it)));
             self.queue.extend((0..self.world.machines.len()).take_while(|_| news.listing.is_some()));
             if let Some(index) = self.queue.pop_first() {
                 self.reconcile(index)?;
@@ -278,7 +280,9 @@ impl Run {
                 let error = self.write(index, &node, &write)?;
                 step.messages.extend(self.cluster.wrote(&node, &write, error.as_ref(), now.instant));
                 match self.world.machines[index].node.clone().filter(|_| error.is_none_or(|it| it.is_conflict())) {
-                    Some(latest) if latest.metadata.uid == node.metadata.uid => _ = self.cluster.observe(latest, now.instant),
+                    Some(latest) if latest.metadata.uid == node.metadata.uid => {
+                        _ = self.cluster.observe(latest, now.instant)
+                    }
                     _ => {}
                 }
             }

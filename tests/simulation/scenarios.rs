@@ -148,7 +148,10 @@ fn paused_unlisted_and_kept_nodes_do_not_block_a_deletion_without_proof() {
     run.play([Vm(0, Deleted), Vm(1, Paused), Fault(Unlisted(2), FOR_GOOD)], 600);
     run.play([3, 4, 5].map(|index| Vm(index, Deleted)), 300);
     assert_eq!(Vec::from_iter((0..8).filter(|index| run.node(*index).is_none())), [3, 4, 5]);
-    assert_eq!((run.reported(0).1, run.reported(1).0), (Some(Withheld::ControlPlane), &[FindingKind::InstanceOther][..]));
+    assert_eq!(
+        (run.reported(0).1, run.reported(1).0),
+        (Some(Withheld::ControlPlane), &[FindingKind::InstanceOther][..])
+    );
 }
 
 #[test]

@@ -173,8 +173,11 @@ impl World {
         }
         let start = cursor.map_or(0, |cursor| cursor.parse().unwrap());
         let listed = (start..self.machines.len()).filter(|index| !self.has(Fault::Unlisted(*index), now));
-        let vms: Vec<_> =
-            listed.filter_map(|index| self.visible_vm(index, now, as_of)).filter(Vm::exists).take(self.page_size).collect();
+        let vms: Vec<_> = listed
+            .filter_map(|index| self.visible_vm(index, now, as_of))
+            .filter(Vm::exists)
+            .take(self.page_size)
+            .collect();
         let next = vms.get(self.page_size - 1).map(|last| (index_of(last.id()).unwrap() + 1).to_string());
         Ok(Page { vms, skipped: Vec::new(), next })
     }

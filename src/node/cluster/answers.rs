@@ -14,7 +14,9 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 pub enum Answer {
     Found(Rc<Instance>),
     /// Not found. It may be alive where these credentials cannot see. `seen_by` is what they would have recorded.
-    Missing { seen_by: Option<String> },
+    Missing {
+        seen_by: Option<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -150,7 +152,8 @@ impl Record {
     }
 
     pub fn retry_at(&self, refresh: Duration) -> Option<Instant> {
-        let pause = if self.fault.as_ref()?.is_transient { doubling(FIRST_RETRY, refresh, self.failures) } else { refresh };
+        let pause =
+            if self.fault.as_ref()?.is_transient { doubling(FIRST_RETRY, refresh, self.failures) } else { refresh };
         self.failed_at.filter(|_| self.failures > 0).map(|time| time + pause)
     }
 }
@@ -234,7 +237,8 @@ impl Answers {
         let record = self.records.entry(id.to_owned()).or_default();
         record.last_heard[answer.level() as usize] = Some(now);
         let contradicts = record.listed.as_ref().is_some_and(|(listed, _)| listed.level() > answer.level());
-        record.dispute = if contradicts && record.dispute != Dispute::None { Dispute::Confirmed } else { Dispute::None };
+        record.dispute =
+            if contradicts && record.dispute != Dispute::None { Dispute::Confirmed } else { Dispute::None };
         if record.by_id.as_ref().is_none_or(|(earlier, _)| earlier.state() != answer.state()) {
             record.by_id_since = Some(asked);
         }

@@ -48,9 +48,11 @@ impl Cluster {
             census.own_nodes += 1;
             census.unseen_nodes += usize::from(is_missed && !is_kept_on_purpose(node, &self.rules));
             census.misses_a_ready_nodes_vm |= is_ready && is_missed;
-            census.sees_a_ready_nodes_vm |= is_ready && lookup.running().is_some() && (is_current || lookup.fault.is_none());
-            census.is_incomplete |=
-                !is_current && lookup.fault.is_none() && (lookup.is_pending() || lookup.instance().is_some_and(|it| it.exists()));
+            census.sees_a_ready_nodes_vm |=
+                is_ready && lookup.running().is_some() && (is_current || lookup.fault.is_none());
+            census.is_incomplete |= !is_current
+                && lookup.fault.is_none()
+                && (lookup.is_pending() || lookup.instance().is_some_and(|it| it.exists()));
         }
         self.census.set(Some((census, now)));
         census

@@ -119,7 +119,8 @@ impl<'a> Lookup<'a> {
         }
         let consulted: Vec<_> = named.into_iter().chain(machines).collect();
         let records = || consulted.iter().filter_map(|(_, record)| *record);
-        let oldest = |time: fn(&Record) -> Option<Instant>| consulted.iter().map(|(_, it)| time((*it)?)).min().flatten();
+        let oldest =
+            |time: fn(&Record) -> Option<Instant>| consulted.iter().map(|(_, it)| time((*it)?)).min().flatten();
         let refresh = rules.settings.refresh;
         let mut lookup = Self {
             id: consulted.first().map(|(id, _)| *id),

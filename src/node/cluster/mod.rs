@@ -72,7 +72,8 @@ impl Cluster {
         }
         let mut concerned = self.related(&name);
         let (earlier, ids) = (self.remove(&name), Ids::of(&node, &self.rules));
-        let is_same_machine = |old: &Node| (&old.metadata.uid, &old.system_uuid) == (&node.metadata.uid, &node.system_uuid);
+        let is_same_machine =
+            |old: &Node| (&old.metadata.uid, &old.system_uuid) == (&node.metadata.uid, &node.system_uuid);
         let tracked = match earlier.filter(|earlier| earlier.is_selected && is_same_machine(&earlier.node)) {
             Some(mut tracked) => {
                 tracked.update(node, ids, now);

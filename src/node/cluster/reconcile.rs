@@ -141,10 +141,22 @@ impl Subject<'_> {
             let is_named = index == 0 && lookup.by_provider_id;
             let locator = record.and_then(Record::locator).cloned().or_else(|| is_named.then(recorded).flatten());
             let provider_id = is_named.then(|| node.provider_id.clone());
-            Question { id: (*id).to_owned(), provider_id, locator: locator.unwrap_or_default(), urgency, listing_will_do }
+            Question {
+                id: (*id).to_owned(),
+                provider_id,
+                locator: locator.unwrap_or_default(),
+                urgency,
+                listing_will_do,
+            }
         };
         let is_open = |(_, (_, record)): &(usize, &(&str, Option<&Record>))| record.and_then(Record::answer).is_none();
-        lookup.consulted.iter().enumerate().filter(|entry| !lookup.is_pending() || is_open(entry)).map(question).collect()
+        lookup
+            .consulted
+            .iter()
+            .enumerate()
+            .filter(|entry| !lookup.is_pending() || is_open(entry))
+            .map(question)
+            .collect()
     }
 }
 

@@ -13,9 +13,7 @@ use crate::node::duties::addresses::{provided_node_ips, wrong_addresses};
 use crate::node::duties::initialization::GRACE;
 use crate::node::duties::status::SEES_THE_VM;
 use crate::node::time::keep_earlier;
-use crate::node::{
-    Edit, Finding, FindingKind, Message, Node, Now, Options, Ready, Withheld, Writer, duties, plan,
-};
+use crate::node::{Edit, Finding, FindingKind, Message, Node, Now, Options, Ready, Withheld, Writer, duties, plan};
 
 const FIRST_POLL: Duration = Duration::from_secs(2);
 
@@ -108,7 +106,9 @@ impl<'a> Subject<'a> {
     }
 
     pub fn is_left_to_cloud_controller(&self) -> bool {
-        self.cluster.cloud_controller_runs && self.node.is_joining() && self.now.instant < self.tracked.first_seen + GRACE
+        self.cluster.cloud_controller_runs
+            && self.node.is_joining()
+            && self.now.instant < self.tracked.first_seen + GRACE
     }
 
     /// When to ask again after asking at `last`: at growing intervals since the Node or its VM last changed.

@@ -69,7 +69,8 @@ impl Tracked {
     }
 
     pub fn pretend(&mut self, new: Vec<Op>) {
-        let (mut ops, mut node) = (self.dry_run.take().map(|(ops, _)| ops).unwrap_or_default(), Node::clone(&self.node));
+        let (mut ops, mut node) =
+            (self.dry_run.take().map(|(ops, _)| ops).unwrap_or_default(), Node::clone(&self.node));
         ops.retain(|old| new.iter().all(|op| op.subject() != old.subject()));
         ops.extend(new);
         ops.iter().for_each(|op| op.apply(&mut node));

@@ -79,7 +79,8 @@ fn keep_the_first(node: &Node, desired: &Desired, wanted: &mut Vec<Address>) {
     let Some(first) = node.addresses.iter().find(|address| is_internal(address)) else { return };
     let is_wanted = |ip| desired.held_ips.contains(&ip) || wanted.iter().any(|address| is_ip(address, ip));
     let is_first_already = wanted.iter().find(|address| is_internal(address)) == Some(first);
-    if !is_first_already && first.address.parse().is_ok_and(|ip| is_wanted(ip) && !desired.former_node_ips.contains(&ip))
+    if !is_first_already
+        && first.address.parse().is_ok_and(|ip| is_wanted(ip) && !desired.former_node_ips.contains(&ip))
     {
         wanted.retain(|address| address != first);
         wanted.insert(0, first.clone());

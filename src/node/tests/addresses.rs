@@ -11,11 +11,7 @@ fn uninitialized() -> (Node, Desired) {
             .unwrap();
     node.addresses = vec![address(Hostname, "worker-1".into())];
     desired.provider_id = Some(format!("cloud:///{ID}"));
-    let addresses = [
-        (InternalIp, "192.0.2.10"),
-        (InternalIp, "2001:db8::10"),
-        (ExternalIp, "203.0.113.7"),
-    ];
+    let addresses = [(InternalIp, "192.0.2.10"), (InternalIp, "2001:db8::10"), (ExternalIp, "203.0.113.7")];
     let address = |(kind, address): (_, &str)| NodeAddress { kind, address: address.into() };
     desired.addresses = addresses.map(address).into();
     (node, desired)
@@ -25,7 +21,11 @@ fn uninitialized() -> (Node, Desired) {
 #[track_caller]
 fn settled(node: &Node, desired: &Desired) -> Vec<String> {
     let mut node = node.clone();
-    plan(&node, desired, &options(true, false)).edits.iter().flat_map(|edit| &edit.ops).for_each(|op| op.apply(&mut node));
+    plan(&node, desired, &options(true, false))
+        .edits
+        .iter()
+        .flat_map(|edit| &edit.ops)
+        .for_each(|op| op.apply(&mut node));
     assert!(!kinds(&plan(&node, desired, &options(true, false))).contains(&WriteKind::Addresses), "{node:?}");
     node.addresses.iter().map(|it| format!("{} {}", &it.type_[..1], it.address)).collect()
 }
@@ -36,7 +36,8 @@ fn planned_addresses(plan: &Plan) -> Vec<&str> {
 }
 
 fn listing(desired: &mut Desired, addresses: &[(AddressType, &str)]) {
-    desired.addresses = addresses.iter().map(|&(kind, address)| NodeAddress { kind, address: address.into() }).collect();
+    desired.addresses =
+        addresses.iter().map(|&(kind, address)| NodeAddress { kind, address: address.into() }).collect();
 }
 
 #[test]
@@ -54,7 +55,10 @@ fn only_initializing_writes_addresses_and_last_the_taint() {
     assert_eq!(Write::merging(plan.edits.clone()).unwrap().edits.len(), 1);
     let patch = Write::merging(plan.edits[1..].to_vec()).unwrap().patch(&node);
     assert_eq!(patch["spec"], json!({"providerID": desired.provider_id, "taints": [node.taints[1]]}));
-    assert_eq!((&patch["metadata"]["resourceVersion"], &patch["metadata"]["labels"]), (&json!("7"), &json!({ZONE: "a"})));
+    assert_eq!(
+        (&patch["metadata"]["resourceVersion"], &patch["metadata"]["labels"]),
+        (&json!("7"), &json!({ZONE: "a"}))
+    );
 }
 
 #[test]
@@ -79,8 +83,9 @@ fn a_node_ip_that_only_the_machine_knows_is_kept() {
 #[test]
 fn stale_addresses_serve_only_a_new_node_or_a_new_local_address() {
     let (mut node, mut desired) = uninitialized();
-    let writes =
-        |node: &Node, desired: &Desired| kinds(&plan(node, desired, &options(true, false))).contains(&WriteKind::Addresses);
+    let writes = |node: &Node, desired: &Desired| {
+        kinds(&plan(node, desired, &options(true, false))).contains(&WriteKind::Addresses)
+    };
     desired.addresses_may_be_stale = true;
     desired.held_ips = ["192.0.2.10".parse().unwrap()].into();
     node.addresses.insert(0, address(InternalIp, "192.0.2.10".into()));

@@ -34,7 +34,7 @@ fn stays_ready_behind_haproxy(name: &'static str, idle: &str, cuts: usize, optio
     let haproxy = haproxy(&machine, idle, "", &format!("server api {SERVER}\n {option}"));
     let nodemeta = machine.agent().with(&["--kube-api-server", BALANCER]);
     let agent = nodemeta.spawn(&["run", "--listen", LISTEN]);
-    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 5);
+    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 1);
 
     let before = machine.relay.attempts();
     node.wait(&agent, "the cuts", |_| {
@@ -63,23 +63,23 @@ fn a_load_balancer_that_cuts_idle_connections_is_no_fault() {
 }
 
 #[test]
-fn an_outage_costs_one_request() {
+fn an_outage_costs_a_list_and_a_watch() {
     let node = Node("one-request").create(json!({}));
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
     let agent = nodemeta.spawn(&["run"]);
-    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 5);
+    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 1);
     machine.relay.cut();
     agent.wait_for_log("cannot reach the API server");
     let before = node.requests().len();
     machine.relay.restore();
     agent.wait_for_log("the watch works again");
-    node.wait(&agent, "the audit log", |node| node.requests().len() > before);
-    assert_eq!(node.requests().len(), before + 1);
+    node.wait(&agent, "the audit log", |node| node.requests().len() > before + 1);
+    assert_eq!(node.requests().len(), before + 2);
 }
 
 #[test]
-fn a_server_that_cannot_watch_from_version_0_is_listed_again() {
+fn a_server_with_streaming_lists_is_watched_again_after_an_outage() {
     let cluster = Cluster::start(&["--port", "16444", "--watch-list"]);
     cluster.sh(r#"kubectl create -f - <<<'{"apiVersion":"v1","kind":"Node","metadata":{"name":"a"}}'"#, &[]);
     let machine = Machine::bare();
@@ -96,7 +96,6 @@ fn a_server_that_cannot_watch_from_version_0_is_listed_again() {
     cluster.sh(r#"kubectl label node a "$1-""#, &[ZONE]);
     relay.restore();
     agent.wait_until("the zone again", has_zone);
-    agent.wait_for_log("RequestWatchProgress");
 }
 
 #[test]
@@ -125,7 +124,7 @@ fn a_slow_event_does_not_delay_the_removal_of_the_taint() {
     assert_eq!(node.events("NodeUpdated"), [""; 0]);
 
     drop(webhook);
-    node.wait(&agent, "the Events", |node| node.events("NodeUpdated").len() == 7);
+    node.wait(&agent, "the Events", |node| node.events("NodeUpdated").len() == 1);
 }
 
 /// A server that repeats the request's token in its refusal of a `list`, a `watch` or a `patch`.

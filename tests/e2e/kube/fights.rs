@@ -50,7 +50,7 @@ fn beside_a_controller_that_reverts(name: &'static str, to: Option<&str>, flags:
         node.set_label(ZONE, to);
         agent.stderr().contains("keeps undoing")
     });
-    dies_down(node, 6, || node.set_label(ZONE, to));
+    dies_down(node, 5, || node.set_label(ZONE, to));
 
     // The fight over one label does not delay the repair of another.
     node.set_label("nodemeta/cloud", None);
@@ -79,7 +79,7 @@ fn a_second_agent_waits_for_the_lock_and_takes_over() {
     let second = nodemeta.spawn(&["run", "--label", "agent=second", "--log", "debug"]);
     second.wait_for_log("another agent holds");
     node.wait_until_reconciled(&second);
-    assert_eq!(node.writes().len(), 2);
+    assert_eq!(node.writes().len(), 1);
 
     first.signal(Signal::Kill);
     node.wait_for_label(&second, "agent", "second");

@@ -112,10 +112,10 @@ fn the_taint_goes_last_and_then_nothing_is_written() {
 
     machine.refreshes(&agent, 3);
     let writes = node.writes();
-    let order = ["/spec/providerID", "/metadata/labels", "/status/addresses", "/spec/taints"];
+    let order = [&["/status/addresses"][..], &["/spec/providerID", "/metadata/labels", "/spec/taints"]];
     assert_eq!(writes.len(), order.len());
-    for (write, field) in writes.iter().zip(order) {
-        assert!(write["requestObject"].pointer(field).is_some(), "{field}: {write}");
+    for (write, fields) in writes.iter().zip(order) {
+        assert!(fields.iter().all(|field| write["requestObject"].pointer(field).is_some()), "{fields:?}: {write}");
     }
     node.wait(&agent, "the Event", |node| node.events("NodeUpdated").iter().any(|e| e.contains("remove taint")));
     for probe in ["livenessProbe", "readinessProbe"] {
@@ -248,6 +248,6 @@ fn the_unit_does_not_lock_the_daemonset_out_of_removing_the_taint() {
     let agent = pod.nodemeta.spawn(&["--log", "debug", "--output-dir", nodemeta.output_dir().to_str().unwrap()]);
     wait_until_initialized(node, &agent);
     node.wait_until_reconciled(&agent);
-    assert_eq!(node.writes().len(), 4);
+    assert_eq!(node.writes().len(), 3);
     assert_eq!(node.label("from").unwrap(), "unit");
 }

@@ -18,7 +18,7 @@ fn the_node_ends_up_right_and_then_gets_no_request() {
     let machine = Machine::of(node);
     let nodemeta = machine.agent().with(&["--refresh", "1s"]);
     let agent = nodemeta.spawn(&["run", "--listen", LISTEN]);
-    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 5);
+    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 1);
 
     let object = node.get();
     let labels = json!({
@@ -40,7 +40,7 @@ fn the_node_ends_up_right_and_then_gets_no_request() {
     machine.refreshes(&agent, 3);
     let mut verbs: Vec<_> = node.requests().iter().map(|r| r["verb"].as_str().unwrap().to_owned()).collect();
     verbs.sort();
-    assert_eq!(verbs, ["list", "list", "patch", "patch", "watch"]);
+    assert_eq!(verbs, ["list", "patch", "watch"]);
     assert_eq!(agent.stderr(), log);
     assert_eq!(machine.page("/readyz").0, 200);
     let metrics = machine.page("/metrics").1;
@@ -49,7 +49,7 @@ fn the_node_ends_up_right_and_then_gets_no_request() {
 
     let again = nodemeta.spawn(&["run"]);
     machine.refreshes(&again, 3);
-    assert_eq!(node.writes().len(), 2);
+    assert_eq!(node.writes().len(), 1);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_late_node_a_removed_label_and_a_recreated_node_are_fixed() {
     node.create(json!({})).wait_for_label(&agent, ZONE, "zone-b");
     assert_eq!(node.get()["spec"]["providerID"], PROVIDER_ID);
     // All of it came through the first watch.
-    assert_eq!(node.requests().len() - node.writes().len(), 3);
+    assert_eq!(node.requests().len() - node.writes().len(), 2);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn anothers_label_is_reported_once_and_kept_from_the_kubelet() {
     machine.refreshes(&agent, 3);
     assert!(machine.page("/metrics").1.contains("\nnodemeta_node_open_differences 1\n"));
     assert_eq!(node.label(ZONE).unwrap(), "theirs");
-    node.wait(&agent, "the last Event", |node| node.events("NodeUpdated").len() == 4);
+    node.wait(&agent, "the last Event", |node| node.events("NodeUpdated").len() == 1);
     assert_eq!(node.events("NodeDiffers").len(), 1);
     let env = nodemeta.output_file("kubelet.env");
     assert!(env.contains(TYPE) && !env.contains(ZONE), "{env}");

@@ -54,7 +54,7 @@ fn a_dead_metadata_service_changes_no_label_even_without_state() {
 
     std::fs::remove_dir_all(nodemeta.state_dir()).unwrap();
     let agent = nodemeta.spawn(&["run"]);
-    assert_eq!(node.writes().len(), 2);
+    assert_eq!(node.writes().len(), 1);
     node.set_label(ZONE, None);
     node.wait_for_label(&agent, ZONE, "zone-b");
     assert_eq!(node.label(TYPE).unwrap(), FLAVOR);
@@ -69,7 +69,7 @@ fn a_change_during_an_outage_of_the_api_server_arrives_after_it() {
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
     let agent = nodemeta.spawn(&["run", "--refresh", "1s"]);
-    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 5);
+    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 1);
 
     machine.relay.cut();
     let before = machine.relay.attempts();
@@ -91,7 +91,7 @@ fn a_watch_whose_packets_vanish_is_replaced() {
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
     let agent = nodemeta.spawn(&["run"]);
-    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 5);
+    node.wait(&agent, "Events", |node| node.events("NodeUpdated").len() == 1);
 
     let ports: Vec<_> = machine.relay.client_ports().iter().map(u16::to_string).collect();
     let rules = format!(
@@ -121,7 +121,7 @@ fn survives_an_outage_and_follows_a_resize(
     assert_eq!(node.get()["metadata"]["labels"], labels);
     resize();
     node.wait_for_label(agent, TYPE, large);
-    assert_eq!(node.writes().len(), 3);
+    assert_eq!(node.writes().len(), 2);
 }
 
 fn on_another_cloud(node: Node, root: Root) -> Machine {

@@ -100,7 +100,8 @@ fn confirm(review: &mut Review, subject: &Subject, action: Action) -> Decision {
         return if has_counted { Decision::Withhold(action, Withheld::Heartbeat, None) } else { Decision::Wait };
     };
     let Confirmation { since, answers, .. } = confirmation;
-    let goal = if subject.lookup.down() == Some(Down::Deleted) && will_delete(subject) { Action::Delete } else { action };
+    let goal =
+        if subject.lookup.down() == Some(Down::Deleted) && will_delete(subject) { Action::Delete } else { action };
     let confirmed_at = since.instant + settings.confirm_for;
     let old_enough_at = subject.node.created.saturating_add_unsigned(settings.min_node_age.as_secs());
     if old_enough_at > now.clock.max(since.clock_at(confirmed_at)) && !settings.min_node_age.is_zero() {
@@ -116,7 +117,8 @@ fn confirm(review: &mut Review, subject: &Subject, action: Action) -> Decision {
 }
 
 fn will_delete(subject: &Subject) -> bool {
-    subject.settings().cluster.lifecycle == Lifecycle::Delete && !keeps_control_plane(subject.node, &subject.cluster.rules)
+    subject.settings().cluster.lifecycle == Lifecycle::Delete
+        && !keeps_control_plane(subject.node, &subject.cluster.rules)
 }
 
 fn wait_for_turn(review: &mut Review, subject: &Subject, confirmation: &Confirmation) -> Decision {
@@ -132,7 +134,8 @@ fn wait_for_turn(review: &mut Review, subject: &Subject, confirmation: &Confirma
             return Decision::Withhold(Action::Delete, reason, None);
         }
         // What we remember of the others may be older than the loss of rights that hides this one.
-        let is_recent = |(began, ended): (Instant, Instant)| began > confirmation.since.instant && now - ended < RECENT_LISTING;
+        let is_recent =
+            |(began, ended): (Instant, Instant)| began > confirmation.since.instant && now - ended < RECENT_LISTING;
         review.wants_listing = turn.is_some() && !subject.answers.latest_listing().is_some_and(is_recent);
         if review.wants_listing || (turn.is_some() && census.is_incomplete) {
             review.turn = turn.map(|turn| (turn, gap));

@@ -58,8 +58,11 @@ impl Action {
 
 fn rights(settings: &Settings) -> Vec<Right> {
     let leases = Right { group: "coordination.k8s.io", namespace: NODE_LEASES, ..Right::to("get", "leases") };
-    let needs =
-        [(Lifecycle::Taint, Right::PATCH_NODES), (Lifecycle::Evict, leases), (Lifecycle::Delete, Right::to("delete", "nodes"))];
+    let needs = [
+        (Lifecycle::Taint, Right::PATCH_NODES),
+        (Lifecycle::Evict, leases),
+        (Lifecycle::Delete, Right::to("delete", "nodes")),
+    ];
     needs.into_iter().filter(|(level, _)| settings.cluster.lifecycle >= *level).map(|(_, right)| right).collect()
 }
 

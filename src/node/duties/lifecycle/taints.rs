@@ -9,7 +9,8 @@ const OUR_TAINTS: &str = "nodemeta/taints";
 
 /// A kubelet may edit the record, and must not shed any other taint through it.
 fn ours(node: &Node) -> Vec<&'static str> {
-    let is_recorded = |key: &str| node.annotation(OUR_TAINTS).is_some_and(|record| record.split(',').any(|it| it == key));
+    let is_recorded =
+        |key: &str| node.annotation(OUR_TAINTS).is_some_and(|record| record.split(',').any(|it| it == key));
     [SHUTDOWN, OUT_OF_SERVICE].into_iter().filter(|key| is_recorded(key) && node.has_taint(key)).collect()
 }
 

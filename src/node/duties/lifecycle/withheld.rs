@@ -35,7 +35,8 @@ impl Withheld {
             Self::NoAnswer => "the cloud gives no usable answer; the controller's log has the error".into(),
             Self::NoProviderId => "it has no provider ID of this cloud; sync-node sets a missing one".into(),
             Self::OtherMachine => {
-                "its systemUUID names a live instance, and its provider ID another; nodemeta audit has the remedy".into()
+                "its systemUUID names a live instance, and its provider ID another; nodemeta audit has the remedy"
+                    .into()
             }
             Self::Paused => format!("it is paused; to end that, run kubectl annotate node {name} {PAUSED}-"),
             Self::OwnNode => "this controller runs on it".into(),

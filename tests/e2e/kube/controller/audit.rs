@@ -33,7 +33,9 @@ fn a_right_cluster_costs_one_listing_and_each_difference_is_a_finding() {
     let (scene, api) = Scene::on_openstack("audit");
     let node = scene.create("a", right());
     let foreign = scene.create("metal", json!({"spec": {"providerID": "aws:///eu-west-1a/i-0123"}}));
-    assert_eq!(scene.nodemeta.run(&["audit"]).success().stdout, "0 findings in 2 Nodes, 1 foreign, 1 running\n");
+    let table = scene.nodemeta.run(&["audit"]).success().stdout;
+    assert!(table.starts_with("openstack, region RegionOne, 20"), "{table}");
+    assert!(table.ends_with("Z\n\n0 findings in 2 Nodes, 1 foreign, 1 running\n"), "{table}");
     assert_eq!(api.requests(), (1, 1));
 
     let beta = "failure-domain.beta.kubernetes.io/zone";
@@ -156,5 +158,5 @@ fn a_terminal_shows_a_count_while_a_long_list_is_read() {
     let terminal = Terminal::open();
     scene.nodemeta.run_into(&["audit"], Some(terminal.stream()), Some(terminal.stream())).success();
     let shown = terminal.text();
-    assert!(shown.contains("instances read: 200\r") && shown.ends_with(&piped.stdout), "{shown:?}");
+    assert!(shown.contains("instances read: 200\r") && shown.ends_with(piped.stdout.split_once('\n').unwrap().1), "{shown:?}");
 }

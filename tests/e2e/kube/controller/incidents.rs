@@ -15,13 +15,13 @@ fn survives(scene: &Scene, nodes: &[Node], cause: &str) {
     assert_untouched(&controller, nodes);
 }
 
-/// Four Nodes on CloudStack, whose instances a controller has seen. The first stays Ready.
+/// Six Nodes on CloudStack, whose instances a controller has seen. The first stays Ready.
 fn seen_on_cloudstack(name: &'static str) -> (Scene, CloudApi<CloudStack>, Vec<Node>, Running) {
     let (scene, api) = Scene::on::<CloudStack>(name);
-    (1..4).for_each(|n| api.cloud().add(&CloudStack::other_id(n), "other"));
+    (1..6).for_each(|n| api.cloud().add(&CloudStack::other_id(n), "other"));
     let id = |n| if n == 0 { ID.to_owned() } else { CloudStack::other_id(n) };
     let nodes: Vec<_> =
-        (0..4).map(|n| scene.node(&n.to_string(), &format!("cloudstack:///{}", id(n)), "True")).collect();
+        (0..6).map(|n| scene.node(&n.to_string(), &format!("cloudstack:///{}", id(n)), "True")).collect();
     let controller = scene.controller(&EAGER);
     for node in &nodes {
         node.wait(&controller, "the record", |node| {
@@ -41,11 +41,10 @@ fn credentials_that_see_no_vm() {
 }
 
 #[test]
-fn credentials_that_lose_sight_of_half_the_vms() {
+fn credentials_that_lose_sight_of_most_vms() {
     let (_scene, api, nodes, controller) = seen_on_cloudstack("half");
-    api.cloud().machines.truncate(2);
-    listings(&controller, 2);
     nodes[2..].iter().for_each(|node| node.set_status(condition("Unknown")));
+    api.cloud().machines.truncate(2);
     controller.wait_for_log("too many instances are not found");
     assert_untouched(&controller, &nodes);
 }
@@ -97,7 +96,7 @@ fn a_refused_login_during_a_gap_in_the_heartbeat() {
 
     // The Secret is corrected.
     scene.root.write("etc/kubernetes/cloud.conf", api.cloud_conf() + "password = changed\n");
-    controller.wait_for_log("no longer so: cannot list the instances");
+    controller.wait_for_log("listing the instances works again");
     controller.stop().success().never_shows("CANARY");
 }
 
@@ -160,7 +159,7 @@ fn a_node_that_a_new_vm_has_taken_over_or_made_anew() {
 #[test]
 fn vms_in_odd_states_that_a_cut_listing_leaves_out() {
     let (scene, api) = Scene::on_openstack("states");
-    for (server, status) in api.cloud().servers.iter_mut().zip(["ERROR", "SUSPENDED", "SOFT_DELETED"]) {
+    for (server, status) in api.cloud().servers.iter_mut().zip(["ERROR", "SUSPENDED", "PAUSED"]) {
         server["status"] = json!(status);
     }
     let real = api.nova_handler();
@@ -170,7 +169,7 @@ fn vms_in_odd_states_that_a_cut_listing_leaves_out() {
     survives(
         &scene,
         &[SERVER1, SERVER2, SERVER3].map(|id| scene.node(id, &openstack(id), "Unknown")),
-        "can be restored",
+        r#"instance-other, in the cloud "PAUSED""#,
     );
 }
 

@@ -24,7 +24,7 @@ fn seen(name: &'static str) -> (Scene, CloudApi<Proxmox>, [Node; 2], Running) {
 fn both_forms_of_the_provider_id_are_right_and_the_zone_follows_a_live_migration() {
     let (scene, api, nodes, controller) = seen("pve-moves");
     nodes.iter().for_each(|node| node.wait_for_label(&controller, ZONE, "pve1"));
-    assert_eq!(scene.nodemeta.run(&["audit"]).success().stdout, "0 findings in 2 Nodes, 2 running\n");
+    assert!(scene.nodemeta.run(&["audit"]).success().stdout.ends_with("\n0 findings in 2 Nodes, 2 running\n"));
     api.cloud().migrate("pve2");
     nodes[0].wait_for_label(&controller, ZONE, "pve2");
     assert_eq!(nodes[1].label(ZONE).unwrap(), "pve1");

@@ -22,7 +22,7 @@ fn a_new_node_is_initialised_with_one_request() {
     assert_eq!(object["spec"]["providerID"], openstack(SERVER2));
     assert_eq!([ZONE, TYPE, ROLE].map(|key| node.label(key).unwrap()), ["zone-b", FLAVOR, "big"]);
     assert!(object["status"]["addresses"].to_string().contains("203.0.113.20"));
-    assert_eq!((api.requests(), node.writes().len()), ((1, 2), 4));
+    assert_eq!((api.requests(), node.writes().len()), ((1, 2), 2));
     assert_eq!(node.events("NodeDiffers"), [""; 0]);
     scene.nodemeta.run(&["audit"]).success();
 }
