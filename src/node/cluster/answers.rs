@@ -185,7 +185,6 @@ impl Answers {
         if let (Some((listed, listed_at)), Some((by_id, asked))) = (&record.listed, by_id)
             && listed_at > asked
             && listed.level() != by_id.level()
-            && !record.is_disputed()
         {
             return Some(*listed_at);
         }

@@ -23,8 +23,7 @@ fn review(review: &mut Review, subject: &Subject) {
     }
     if let Some(fault) = lookup.fault.filter(|_| !(is_well && lookup.is_listed)) {
         review.notices.push(Message::warning(format!("cannot look up its VM: {}", fault.message)));
-        // Without a failure of its own, its question still waits for the cloud to return.
-        return lookup.retry_at.into_iter().for_each(|time| review.ask_by_id(time));
+        return lookup.retry_at.or(lookup.recheck_at).into_iter().for_each(|time| review.ask_by_id(time));
     }
     if lookup.state() == State::Deleted || subject.tracked.evidence.turn.is_some() {
         return;
@@ -34,7 +33,7 @@ fn review(review: &mut Review, subject: &Subject) {
     }
     let is_running = lookup.running().is_some();
     if let Some(changed) = subject.tracked.readiness_changed.filter(|_| lookup.state() != State::Foreign) {
-        let is_news = if is_running { node.ready == Ready::Unknown } else { true };
+        let is_news = !is_running || node.ready == Ready::Unknown;
         if is_news && lookup.answered.is_none_or(|answered| answered < changed) {
             review.ask(now);
             review.wait();

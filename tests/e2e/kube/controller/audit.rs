@@ -158,5 +158,8 @@ fn a_terminal_shows_a_count_while_a_long_list_is_read() {
     let terminal = Terminal::open();
     scene.nodemeta.run_into(&["audit"], Some(terminal.stream()), Some(terminal.stream())).success();
     let shown = terminal.text();
-    assert!(shown.contains("instances read: 200\r") && shown.ends_with(piped.stdout.split_once('\n').unwrap().1), "{shown:?}");
+    assert!(
+        shown.contains("instances read: 200\r") && shown.ends_with(piped.stdout.split_once('\n').unwrap().1),
+        "{shown:?}"
+    );
 }
