@@ -27,24 +27,11 @@ pub(super) async fn internal_ips_of_node(
     status: &RefCell<Status>,
     mut node: watch::Receiver<kube::Status>,
 ) -> Vec<IpAddr> {
-    loop {
-        let was_sought = node.wait_for(|node| node.foreign_labels.is_some()).await.is_ok();
-        let options = status.borrow().node_options.borrow().clone();
-        let Some(options) = options.filter(|options| was_sought && options.kubeconfig.is_some()) else {
-            return std::future::pending().await;
-        };
-        match kube::read_node(&options).await {
-            Ok(found) => {
-                let internal = found.addresses.iter().filter(|address| address.type_ == "InternalIP");
-                let mut ips = internal.flat_map(|address| address.address.parse::<IpAddr>());
-                let first = ips.next();
-                let of_other_family = ips.find(|ip| first.is_some_and(|first| first.is_ipv4() != ip.is_ipv4()));
-                return first.into_iter().chain(of_other_family).collect();
-            }
-            // The watch has looked for the Node too, and has not found it.
-            Err(_) if node.borrow().problem.is_some() => return Vec::new(),
-            Err(_) => tokio::time::sleep(POLL).await,
-        }
+    let found = node.wait_for(|node| node.foreign_labels.is_some()).await.map(|node| node.internal_ips.clone());
+    let has_kubeconfig = status.borrow().node_options.borrow().as_ref().is_some_and(|it| it.kubeconfig.is_some());
+    match found {
+        Ok(ips) if has_kubeconfig => ips,
+        _ => std::future::pending().await,
     }
 }
 

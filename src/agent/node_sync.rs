@@ -138,12 +138,13 @@ impl NodeSync<'_> {
             self.events.say(&name, step.messages);
             self.update(|status| {
                 status.foreign_labels = Some(progress.foreign_labels);
+                status.internal_ips = progress.node.first_internal_ips();
                 status.open_differences = progress.open_differences as u64;
                 status.differences += progress.new_differences as u64;
             });
             self.publish(progress.in_sync, progress.problem);
             let Some(Request::Write(node, write)) = step.request else {
-                tracing::debug!("Node {name}: reconciled version {}", progress.version);
+                tracing::debug!("Node {name}: reconciled version {}", progress.node.metadata.resource_version);
                 // Agents that failed together must not all come back together.
                 let spread =
                     |time: Instant| now + time.saturating_duration_since(now).mul_f64(1.0 + fastrand::f64() / 2.0);

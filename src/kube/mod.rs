@@ -10,6 +10,7 @@ mod nodes;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -70,6 +71,8 @@ pub struct Status {
     /// Labels that the kubelet must not be given, as it would overwrite the Node's value.
     /// `None` until the Node has been looked for.
     pub foreign_labels: Option<BTreeSet<String>>,
+    /// The Node's first InternalIP of each family.
+    pub internal_ips: Vec<IpAddr>,
     /// Requests that write, by kind and result.
     pub writes: BTreeMap<(&'static str, &'static str), u64>,
     /// Changes made so far.

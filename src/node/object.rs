@@ -99,6 +99,14 @@ impl Node {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
+    /// The first of each family, in their order.
+    pub fn first_internal_ips(&self) -> Vec<IpAddr> {
+        let internal = self.addresses.iter().filter(|address| address.type_ == "InternalIP");
+        let mut ips = internal.flat_map(|address| address.address.parse::<IpAddr>());
+        let Some(first) = ips.next() else { return Vec::new() };
+        [first].into_iter().chain(ips.find(|ip| ip.is_ipv4() != first.is_ipv4())).collect()
+    }
+
     /// Whether it waits to be initialised.
     pub fn is_joining(&self) -> bool {
         self.has_taint(UNINITIALIZED)

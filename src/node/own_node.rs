@@ -24,8 +24,8 @@ pub struct Locks {
 pub struct Progress {
     /// Nothing remains to be written.
     pub in_sync: bool,
-    /// The Node's version.
-    pub version: String,
+    /// The version that was compared.
+    pub node: Arc<Node>,
     pub problem: Option<String>,
     pub foreign_labels: BTreeSet<String>,
     pub open_differences: usize,
@@ -90,8 +90,8 @@ impl OwnNode {
         let news = self.differences.news(conditions.collect(), writer.is_some(), now);
         let (problem, new_differences) = (problems.into_iter().next(), news.len());
         step.messages.extend(news);
-        let (version, foreign_labels) = (self.node.metadata.resource_version.clone(), plan.foreign_labels);
-        (step, Progress { in_sync, version, problem, foreign_labels, open_differences, new_differences })
+        let (node, foreign_labels) = (self.node.clone(), plan.foreign_labels);
+        (step, Progress { in_sync, node, problem, foreign_labels, open_differences, new_differences })
     }
 
     /// Takes the result of a step's write to `node`.
