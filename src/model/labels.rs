@@ -198,7 +198,8 @@ pub(super) fn build(
             }
             continue;
         };
-        let is_type = [INSTANCE_TYPE, BETA_INSTANCE_TYPE].contains(&key);
+        let is_type = [INSTANCE_TYPE, BETA_INSTANCE_TYPE].contains(&key)
+            && resolved.sources.get(&Fact::InstanceType) == resolved.sources.get(&Fact::FormerType);
         let (cleaned, mut former) = (value_for(&raw), clean_value(&raw));
         if let Some(name) = resolved.facts.former_type.value().filter(|_| is_type && former == cleaned) {
             former = value_for(name);

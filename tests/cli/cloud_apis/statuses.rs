@@ -1,8 +1,9 @@
 //! Each cloud's statuses, proofs of deletion and sessions, as the controller gets them.
 
+use futures_util::FutureExt;
 use nodemeta::cloud::Wanted;
 use nodemeta::model::VmState::{self, *};
-use serde_json::json;
+use serde_json::{Value, json};
 use testkit::*;
 
 use super::caller::Caller;
@@ -75,7 +76,7 @@ fn novas_actions_prove_a_deletion_whatever_they_are() {
 }
 
 #[test]
-fn an_expired_token_is_renewed_once_and_the_session_is_ended() {
+fn an_expired_token_is_renewed_once_and_every_session_is_ended() {
     let api = CloudApi::<Ovirt>::start();
     let caller = Caller::new(&api.workstation(), "ovirt");
     for logins in 1..=2 {
@@ -83,12 +84,25 @@ fn an_expired_token_is_renewed_once_and_the_session_is_ended() {
         assert!(caller.get_all(&vec![Wanted::id(ID); 12]).iter().all(Result::is_ok));
         assert_eq!(api.requests().0, logins);
     }
-    let Caller { connection, runtime } = caller;
-    runtime.block_on(async {
-        drop(connection);
-        nodemeta::net::logout::finish().await;
-    });
-    assert!(api.cloud().tokens.is_empty());
+    // The second ends while its login is under way.
+    for Caller { connection, runtime } in [caller, Caller::new(&api.workstation(), "ovirt")] {
+        runtime.block_on(async {
+            assert!(connection.api().get(&Wanted::id(ID)).now_or_never().is_none());
+            drop(connection);
+            nodemeta::net::logout::finish().await;
+        });
+    }
+    assert_eq!((api.requests().0, api.cloud().tokens.len()), (3, 0));
+}
+
+#[test]
+fn a_missing_vm_does_not_cost_an_ordinary_user_of_ovirt_the_whole_list() {
+    let api = CloudApi::<Ovirt>::start();
+    api.cloud().is_administrator = false;
+    (1..10).for_each(|number| api.cloud().add(&Ovirt::other_id(number), "other"));
+    assert_eq!(Caller::new(&api.workstation(), "ovirt").get(&Ovirt::other_id(10)).unwrap(), None);
+    let reply = api.handler()(&api.server.requests().pop().unwrap());
+    assert_eq!(serde_json::from_slice::<Value>(&reply.body).unwrap()["vm"].as_array().unwrap().len(), 1);
 }
 
 #[test]

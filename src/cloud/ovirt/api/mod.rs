@@ -39,6 +39,9 @@ const DNS_WAIT: Duration = Duration::from_secs(2);
 /// A kind of object: its collection in a URL, and its element.
 type Kind = (&'static str, &'static str);
 
+/// What a link leads to. Calls that overlap share one request for it.
+type Target = Arc<OnceCell<Link>>;
+
 pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError> {
     let Some(client) = Client::new(context)? else { return Ok(None) };
     let filter = context.config.string(FILTER)?.map(|filter| criteria(&filter)).filter(|filter| !filter.is_empty());
@@ -58,7 +61,7 @@ struct Engine {
     /// How often in a row the engine has answered only without following links.
     follow_failures: AtomicU32,
     /// The names and links of clusters, types and the like, by collection and id.
-    linked: Mutex<BTreeMap<(&'static str, String), Arc<OnceCell<Link>>>>,
+    linked: Mutex<BTreeMap<(&'static str, String), Target>>,
 }
 
 impl Engine {
@@ -183,7 +186,9 @@ impl Engine {
 
     /// A wrong path, a proxy and an engine that is starting answer 404 too, so a search must agree.
     async fn confirm_absence(&self, id: &str) -> Result<(), ApiError> {
-        let reply = self.client.get(&["vms"], &[("search", &format!("id={id}"))]).await?;
+        // For an ordinary user the engine ignores the criteria, and obeys `max` only with this order.
+        let search = format!("id={id} sortby name asc page 1");
+        let reply = self.client.get(&["vms"], &[("search", &search), ("max", "1")]).await?;
         if self.vms(&reply)?.iter().any(|vm| vm.id.get() == Some(id)) {
             return Err(ApiError::partial(format!("{} lists instance {id}, but does not give it", reply.place())));
         }

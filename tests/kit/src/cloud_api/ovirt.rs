@@ -178,7 +178,8 @@ impl Ovirt {
         }
     }
 
-    /// `criteria [sortby name asc] [page N]`, where `and` binds closer than `or`.
+    /// `criteria [sortby name asc] [page N]`, where `and` binds closer than `or`. An ordinary user's
+    /// criteria are ignored, and so is `max` without the order.
     fn search(&self, request: &Request) -> Vec<&Value> {
         let search = format!(" {}", request.param("search").unwrap_or_default());
         let (rest, page) = search.split_once(" page ").unwrap_or((&search, "1"));
@@ -189,9 +190,10 @@ impl Ovirt {
             None => criterion.is_empty(),
         };
         let fits = |vm: &&Value| criteria.split(" or ").any(|all| all.split(" and ").all(|one| holds(vm, one)));
-        let mut found: Vec<&Value> = self.vms.iter().filter(fits).collect();
+        let mut found: Vec<&Value> = self.vms.iter().filter(|vm| !self.is_administrator || fits(vm)).collect();
         found.sort_by_key(|vm| text(&vm["name"]));
-        let most = request.param("max").map_or(usize::MAX, |most| most.parse().unwrap());
+        let is_paged = self.is_administrator || rest.ends_with(" sortby name asc");
+        let most = request.param("max").filter(|_| is_paged).map_or(usize::MAX, |most| most.parse().unwrap());
         let offset = (page.parse::<usize>().unwrap() - 1) * most;
         // The query for an ordinary user passes the end of the page as its length.
         found.into_iter().skip(offset).take(if self.is_administrator { most } else { offset + most }).collect()
