@@ -35,9 +35,11 @@ fn seeds() -> Vec<Vec<u8>> {
     let one_vm = format!("<vm id='{}'><status>up</status><nics><nic><mac address='a'/></nic></nics></vm>", Ovirt::ID);
     let each = |folder| Vec::from_iter(samples(folder, "").iter().map(|body| ok(body)));
     let versions = |service| server::script(&[("300", &sample_bytes(&format!("openstack/{service}.json")))]);
+    let offerings = json!({"listserviceofferingsresponse": {"serviceoffering": CloudStack::default().offerings}});
+    let with_offering = |vms| [vms, ok(offerings.to_string().as_bytes())].join(&0);
     let replies = [
         after(&[login("/v2.1")], nova()),
-        then_nothing(each("cloudstack/api"), "cloudstack/api/200-empty.json"),
+        then_nothing(each("cloudstack/api").into_iter().map(with_offering).collect(), "cloudstack/api/200-empty.json"),
         then_nothing(each("qingcloud/replies"), "qingcloud/replies/empty.json"),
         [after(&[sso], each("ovirt/v4")), vec![xml(&sample_bytes("ovirt/v3/vms.xml")), xml(one_vm.as_bytes())]]
             .concat(),
@@ -87,7 +89,7 @@ fn nova() -> Vec<Vec<u8>> {
     ]
 }
 
-/// The list, the cluster's status and one config. A stopped VM is read again, with its live status.
+/// The list, the cluster's status and one config. A look-up reads it again, with the VM's live status.
 fn proxmox() -> Vec<Vec<u8>> {
     let mut cluster = Proxmox::default();
     cluster.resize("m1.big");
