@@ -71,7 +71,7 @@ fn a_new_leader_and_a_stopped_copy_cost_a_hidden_vm_no_node() {
     api.cloud().vms[1].is_visible = false;
     nodes[1].set_status(condition("Unknown"));
     let controller = scene.controller(&EAGER);
-    controller.wait_for_log("nothing proves that it was deleted");
+    controller.wait_for_log("VM.Audit");
     assert_untouched(&controller, &nodes);
 
     let mut cloud = api.cloud();
@@ -91,6 +91,32 @@ fn a_deleted_vm_loses_its_node_wherever_the_server_puts_its_words() {
         node.set_status(condition("Unknown"));
         node.wait(&controller, "the deletion", |node| !node.exists());
     }
+}
+
+#[test]
+fn a_new_leader_with_rights_on_a_pool_deletes_the_node_of_a_destroyed_vm_while_another_host_is_down() {
+    let (scene, api, [witness, node], controller) = seen("pve-pool");
+    controller.stop().success();
+    let mut cloud = api.cloud();
+    cloud.add(&Proxmox::other_id(2), "template");
+    (cloud.vms[2].entry["node"], cloud.vms[2].entry["template"]) = (json!("pve2"), json!(1));
+    (cloud.rights_come_from_pool, cloud.down_hosts) = (true, vec!["pve2"]);
+    cloud.apply(&Proxmox::other_id(1), VmEvent::Delete);
+    drop(cloud);
+    node.set_status(condition("Unknown"));
+    let controller = scene.controller(&EAGER);
+    node.wait(&controller, "the deletion", |node| !node.exists());
+    assert_untouched(&controller, &[witness]);
+}
+
+#[test]
+fn a_vm_that_has_lost_its_uuid_keeps_its_node() {
+    let (_scene, api, nodes, controller) = seen("pve-no-uuid");
+    api.cloud().apply(&Proxmox::other_id(1), VmEvent::Stop);
+    api.cloud().vms[1].config["smbios1"] = json!("sku=large");
+    nodes[1].set_status(condition("Unknown"));
+    controller.wait_for_log("qm set 101 --smbios1");
+    assert_untouched(&controller, &nodes);
 }
 
 #[test]
