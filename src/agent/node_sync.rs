@@ -98,7 +98,7 @@ impl NodeSync<'_> {
                         tracing::info!("Node {name}: the watch works again");
                     }
                 }
-                Update::Listed => return,
+                Update::Listed => return self.own_node.borrow_mut().forget_version(),
                 Update::Changed(_) | Update::Deleted(_) => {}
             }
             let (works, exists) = (self.log.first(&[WATCH]).is_none(), cache.get(&ObjectRef::new(name)).is_some());

@@ -35,6 +35,7 @@ pub struct Progress {
 #[derive(Default)]
 pub struct OwnNode {
     node: Arc<Node>,
+    takes_any_version: bool,
     writes: WriteHistory,
     differences: Reported,
     notices: Reported,
@@ -45,10 +46,15 @@ impl OwnNode {
     pub fn observe(&mut self, node: Arc<Node>) -> &Node {
         if node.metadata.uid != self.node.metadata.uid {
             *self = Self { node, ..Self::default() };
-        } else if !node.is_no_newer_than(&self.node) {
+        } else if std::mem::take(&mut self.takes_any_version) || !node.is_no_newer_than(&self.node) {
             self.node = node;
         }
         &self.node
+    }
+
+    /// After a new list the next version counts, even if it has gone back, as after a restore of etcd.
+    pub fn forget_version(&mut self) {
+        self.takes_any_version = true;
     }
 
     /// `locks` is `None` in a dry run.

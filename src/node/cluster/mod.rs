@@ -66,10 +66,12 @@ impl Cluster {
 
     /// Takes a version of a Node, and gives the other Nodes that it may concern.
     pub fn observe(&mut self, node: Arc<Node>, now: Instant) -> Vec<String> {
+        let is_old = |known: &Tracked| known.is_selected && node.is_no_newer_than(&known.node);
+        if self.nodes.get(node.name()).is_some_and(is_old) { Vec::new() } else { self.replace(node, now) }
+    }
+
+    fn replace(&mut self, node: Arc<Node>, now: Instant) -> Vec<String> {
         let name = node.name().to_owned();
-        if self.nodes.get(&name).is_some_and(|known| known.is_selected && node.is_no_newer_than(&known.node)) {
-            return Vec::new();
-        }
         let mut concerned = self.related(&name);
         let (earlier, ids) = (self.remove(&name), Ids::of(&node, &self.rules));
         let is_same_machine =
@@ -93,12 +95,12 @@ impl Cluster {
         concerned
     }
 
-    /// Takes a whole list of the selected Nodes.
+    /// Takes a whole list of the selected Nodes. Their versions may have gone back, as after a restore of etcd.
     pub fn observe_all(&mut self, nodes: impl Iterator<Item = Arc<Node>>, now: Instant) {
         let mut gone: BTreeSet<String> = self.names().cloned().collect();
         for node in nodes {
             gone.remove(node.name());
-            self.observe(node, now);
+            self.replace(node, now);
         }
         gone.iter().for_each(|name| _ = self.remove(name));
     }

@@ -9,6 +9,7 @@ use super::{Answers, Cluster, Question, Review, Subject, Urgency};
 use crate::node::duties::lifecycle::LOCATOR;
 use crate::node::report::Condition;
 use crate::node::time::keep_earlier;
+use crate::node::writes::WriteHistory;
 use crate::node::{
     Edit, Finding, Heartbeat, Message, Node, Now, Op, PAUSED, Ready, Request, Step, Write, WriteError, WriteKind,
 };
@@ -83,11 +84,13 @@ impl Cluster {
             (Some(tracked), Some(error)) => tracked.writes.failed(write, error, now),
             (Some(tracked), None) => {
                 // A finalizer may hold the Node, and the watch may be slow to say so.
-                Arc::make_mut(&mut tracked.node).is_being_deleted |= write.deletes();
+                if write.deletes() {
+                    Arc::make_mut(&mut tracked.node).is_being_deleted = true;
+                }
                 return tracked.writes.succeeded(node, write, now);
             }
             // The watch has told of the deletion first.
-            (None, None) => return crate::node::writes::WriteHistory::default().succeeded(node, write, now),
+            (None, None) => return WriteHistory::default().succeeded(node, write, now),
             (None, Some(_)) => {}
         }
         Vec::new()

@@ -12,6 +12,7 @@ use crate::model::text::excerpt;
 use crate::node::duties::addresses::{provided_node_ips, wrong_addresses};
 use crate::node::duties::initialization::GRACE;
 use crate::node::duties::status::SEES_THE_VM;
+use crate::node::plan::Difference;
 use crate::node::time::keep_earlier;
 use crate::node::{Edit, Finding, FindingKind, Message, Node, Now, Options, Ready, Withheld, Writer, duties, plan};
 
@@ -101,7 +102,7 @@ impl<'a> Subject<'a> {
     pub fn duplicates(&self) -> impl Iterator<Item = &'a Node> {
         let (cluster, answers, id, own_name) = (self.cluster, self.answers, self.lookup.id, self.node.name());
         let others = id.into_iter().flat_map(|id| cluster.nodes_with_id(id)).filter(move |name| *name != own_name);
-        let others = others.filter_map(|name| cluster.nodes.get(name));
+        let others = others.filter_map(|name| cluster.nodes.get(name)).filter(|other| other.is_selected);
         others.filter(move |other| other.lookup(answers, &cluster.rules).id == id).map(Tracked::view)
     }
 
@@ -158,8 +159,12 @@ impl<'a> Subject<'a> {
             written_addresses: self.tracked.writes.written_addresses.clone(),
         };
         let plan = plan(node, &desired, &options);
-        let differences = plan.differences.into_iter().map(|difference| difference.message);
-        review.notices.extend(plan.refusal.into_iter().chain(differences).map(Message::warning));
+        review.notices.extend(plan.refusal.map(Message::warning));
+        for Difference { subject, message } in plan.differences {
+            // Where one of these is wrong, a finding says so.
+            let is_detail = subject == "provider ID" || subject.starts_with("label ");
+            review.notices.push(if is_detail { Message::info(message) } else { Message::warning(message) });
+        }
         review.edits = plan.edits;
     }
 }

@@ -152,7 +152,7 @@ fn bad_kubeconfigs_are_explained_without_secrets_and_can_be_fixed() {
     let server = format!("server: 'https://a:CANARY@{SERVER}', certificate-authority: ca.crt");
     for (user, explanation) in [
         ("exec: {command: absent-plugin, args: [CANARY]}", "exec plugin does not start"),
-        ("token: [CANARY", "not the YAML that is expected"),
+        ("token: [CANARY", "not valid YAML"),
         ("token: CANARY", "answered 401"),
     ] {
         machine.root.write(KUBECONFIG, kubeconfig(&server, user));

@@ -40,7 +40,7 @@ fn labels_that_differ_are_problems_a_storage_plugins_too_and_nothing_is_written(
 fn another_instances_provider_id_is_a_problem() {
     let theirs = format!("openstack:///{}", testkit::ID);
     let node = Node("examined-twin").create(json!({"spec": {"providerID": theirs}}));
-    assert_problem(&doctor(&Machine::of(node)).exits(1), &[&theirs, PROVIDER_ID, "delete the Node"]);
+    assert_problem(&doctor(&Machine::of(node)).exits(1), &[&theirs, PROVIDER_ID, "kubectl delete node examined-twin"]);
 }
 
 #[test]

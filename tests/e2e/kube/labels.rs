@@ -178,7 +178,7 @@ fn another_instances_provider_id_stops_every_write() {
     let machine = Machine::of(node);
     let nodemeta = machine.agent();
     let agent = nodemeta.spawn(&["run", "--initialize-node", "--overwrite-labels", "--log", "debug"]);
-    for text in [theirs, PROVIDER_ID, "delete the Node", "registered again"] {
+    for text in [theirs, PROVIDER_ID, "kubectl delete node other-instance", "restart its kubelet"] {
         agent.wait_for_log(text);
     }
     node.wait_until_reconciled(&agent);

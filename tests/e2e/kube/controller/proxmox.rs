@@ -15,7 +15,7 @@ fn seen(name: &'static str) -> (Scene, CloudApi<Proxmox>, [Node; 2], Running) {
     let witness = scene.node("witness", &format!("proxmox://{ID}"), "True");
     let node = scene.node("a", "proxmox://cluster-1/101", "True");
     node.set_status(json!({"nodeInfo": {"systemUUID": other}}));
-    let controller = scene.controller(&[&EAGER[..], &["--sync-node", "--timeout", "1s"]].concat());
+    let controller = scene.controller(&[&EAGER[..], &["--sync-node"]].concat());
     node.wait(&controller, "the record", |node| node.get()["metadata"]["annotations"]["nodemeta/seen-by"].is_string());
     (scene, api, [witness, node], controller)
 }
