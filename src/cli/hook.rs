@@ -23,7 +23,7 @@ pub(super) fn command() -> Command {
 pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
     if let Some(folder) = arguments.get_one::<String>("generate") {
         // Without the settings file: a mistake in it may be fixed before the kubelet starts.
-        let (given, root, _) = before_the_file(flags)?;
+        let (given, root) = before_the_file(flags)?;
         let output_dir = given.one(Setting::OutputDir, |path| Ok(PathBuf::from(path)))?;
         return hook::generate(&root, &setup::generator_paths(&root, output_dir.as_deref())?, Path::new(folder));
     }

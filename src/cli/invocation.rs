@@ -37,7 +37,7 @@ impl Invocation {
     }
 
     fn load_with(flags: &Layer, parse: Parse) -> Result<Self, ConfigError> {
-        let (given, root, mut warnings) = before_the_file(flags)?;
+        let (given, root) = before_the_file(flags)?;
         let capture = read_capture(&root)?;
         let file = match named_file(&given, parse)? {
             Some(file) => file,
@@ -49,7 +49,7 @@ impl Invocation {
             },
         };
         let given = given.over(file).over(capture.as_ref().map(captured_settings).unwrap_or_default());
-        warnings.extend_from_slice(given.warnings());
+        let mut warnings = given.warnings.clone();
         let mut settings = Settings::from_layer(&given, &cloud::names())?;
         if settings.offline && std::mem::take(&mut settings.sync.enabled) {
             warnings.push("the Node is not synced, because offline is on".into());
@@ -76,15 +76,14 @@ pub(super) fn with_warnings_logged(discovery: Discovery) -> Result<Identity, Err
     discovery.result.inspect(|identity| identity.warnings.iter().for_each(|warning| tracing::warn!("{warning}")))
 }
 
-/// The flags over the environment, the root that they name, and warnings.
-pub(super) fn before_the_file(flags: &Layer) -> Result<(Layer, Root, Vec<String>), ConfigError> {
-    let (variables, warnings) = Layer::from_environment(std::env::vars_os())?;
-    let given = flags.clone().over(variables);
+/// The flags over the environment, and the root that they name.
+pub(super) fn before_the_file(flags: &Layer) -> Result<(Layer, Root), ConfigError> {
+    let given = flags.clone().over(Layer::from_environment(std::env::vars_os())?);
     let folder = |value: &str| {
         Some(Root::new(value)).filter(|root| root.path().is_dir()).ok_or_else(|| "there is no such folder".to_owned())
     };
     let root = given.one(Setting::Root, folder)?.unwrap_or_else(|| Root::new("/"));
-    Ok((given, root, warnings))
+    Ok((given, root))
 }
 
 /// The settings in the file that `config` names.

@@ -41,8 +41,7 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
-    let (given, root, warnings) = before_the_file(flags)?;
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let (given, root) = before_the_file(flags)?;
     // In a file, dry-run is meant for the agent.
     let dry_run = given.switch(Setting::DryRun)?;
     if arguments.get_flag("undo") {
@@ -59,7 +58,7 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
     }
 
     let given = given.clone().over(named_file(&given, settings_file::parse)?.unwrap_or_default());
-    given.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    given.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let plan = setup::plan(&root, Installer::named(argument(arguments, "distribution")), &given)?;
     if given.values().any(|(setting, _)| setting == Setting::InstanceId) {
         tracing::warn!("instance-id is saved, so do not make an image of this machine");

@@ -23,7 +23,8 @@ pub struct Given {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Layer {
     given: BTreeMap<Setting, Vec<Given>>,
-    warnings: Vec<String>,
+    /// What may have been meant otherwise than it is read.
+    pub warnings: Vec<String>,
 }
 
 impl Layer {
@@ -38,16 +39,9 @@ impl Layer {
         }
     }
 
-    /// What may have been meant otherwise than it is read.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
-    /// Empty variables count as unset. Returns a warning for each that looks like a mistyped setting.
-    pub fn from_environment(
-        variables: impl Iterator<Item = (OsString, OsString)>,
-    ) -> Result<(Self, Vec<String>), ConfigError> {
-        let (mut layer, mut warnings) = (Self::default(), Vec::new());
+    /// Empty variables count as unset. One that looks like a mistyped setting gets a warning.
+    pub fn from_environment(variables: impl Iterator<Item = (OsString, OsString)>) -> Result<Self, ConfigError> {
+        let mut layer = Self::default();
         let variables = Vec::from_iter(variables);
         let printed = variables.iter().find(|(variable, _)| variable == printed::VARIABLE);
         let printed = printed.and_then(|(_, list)| list.to_str()).unwrap_or_default();
@@ -62,10 +56,10 @@ impl Layer {
                 let value = value.to_str().ok_or_else(|| ConfigError(format!("{variable} is not UTF-8")))?;
                 layer.add(setting, value, variable.to_string());
             } else if let Some(meant) = closest_setting(&name).filter(|_| !is_output(&name)) {
-                warnings.push(format!("{} is not a setting; did you mean {}?", excerpt(&variable), meant.variable()));
+                layer.warn(format!("{} is not a setting; did you mean {}?", excerpt(&variable), meant.variable()));
             }
         }
-        Ok((layer, warnings))
+        Ok(layer)
     }
 
     /// This layer, with `lower` supplying each setting that it does not give.

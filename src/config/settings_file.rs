@@ -66,51 +66,23 @@ fn add_line(layer: &mut Layer, line: &str, place: &str) -> Result<(), String> {
         return Err(format!("{name} decides which file is read, so give it as --{name} or {}", setting.variable()));
     }
     let (origin, is_list) = (format!("{place}: {name}"), matches!(setting.kind(), Kind::List(_)));
-    let items = items(text, is_list).map_err(|why| format!("{name}: {why}"))?;
-    // The name of a tag or a network may have a blank, so this cannot be an error.
-    if is_list && items.iter().any(|item| !item.is_quoted && has_two_words(&item.text)) {
-        layer.warn(format!(
-            "{origin}: a blank does not end an item; put commas between items, or quotes around one that has a blank"
-        ));
-    }
-    layer.add(setting, &Vec::from_iter(items.into_iter().map(|item| item.text)).join(","), origin);
-    Ok(())
-}
-
-fn has_two_words(item: &str) -> bool {
-    item.split('=').any(|side| side.trim().contains(char::is_whitespace))
-}
-
-struct Item {
-    text: String,
-    is_quoted: bool,
-}
-
-fn items(mut rest: &str, is_list: bool) -> Result<Vec<Item>, &'static str> {
-    let separators: &[char] = if is_list { &[','] } else { &[] };
-    let mut items = Vec::new();
-    loop {
-        let quote = rest.trim_start().chars().next().filter(|c| QUOTES.contains(c));
-        let (text, after) = match quote {
-            Some(quote) => split_quoted(rest.trim_start(), quote).ok_or("a quote is never closed")?,
-            None => {
-                let (text, after) = split_bare(rest, separators);
-                (text.to_owned(), after)
-            }
-        };
-        items.push(Item { text, is_quoted: quote.is_some() });
-        let after = after.trim_start();
-        match after.strip_prefix(separators) {
-            Some(next) => rest = next,
-            // In `"a";"b"`, the mark would hide an item.
-            None if is_list && after.strip_prefix(';').is_some_and(|next| next.trim_start().starts_with(QUOTES)) => {
-                return Err(USE_COMMAS);
-            }
-            None if after.is_empty() || after.starts_with(COMMENT_MARKS) => return Ok(items),
-            None if is_list => return Err(USE_COMMAS),
-            None => return Err("text follows the closing quote; inside quotes, write a quote twice"),
+    let (mut rest, mut items, separators) = (Some(text), Vec::new(), if is_list { &[','][..] } else { &[] });
+    while let Some(text) = rest {
+        let (quoted, after) = split_quoted(text).ok_or_else(|| format!("{name}: a quote is never closed"))?;
+        let (bare, after) = split_bare(after, separators);
+        if quoted.is_some() && !bare.is_empty() {
+            let advice = if is_list { USE_COMMAS } else { "inside quotes, write a quote twice" };
+            return Err(format!("{name}: text follows the closing quote; {advice}"));
         }
+        // The name of a tag or a network may have a blank, so this cannot be an error.
+        if is_list && bare.split('=').any(|side| side.trim().contains(char::is_whitespace)) {
+            layer.warn(format!("{origin}: an item has a blank; {USE_COMMAS}, or quotes around this one"));
+        }
+        items.push(quoted.unwrap_or_else(|| bare.to_owned()));
+        rest = after.strip_prefix(separators);
     }
+    layer.add(setting, &items.join(","), origin);
+    Ok(())
 }
 
 /// The trimmed text before a comment or one of `ends`, and the rest.
@@ -122,15 +94,16 @@ fn split_bare<'a>(text: &'a str, ends: &[char]) -> (&'a str, &'a str) {
     (bare.trim(), rest)
 }
 
-/// The text inside the quotes that `text` starts with, and the rest.
-fn split_quoted(mut text: &str, quote: char) -> Option<(String, &str)> {
-    let mut parts = Vec::new();
-    while let Some(inside) = text.strip_prefix(quote) {
+/// The text inside the quotes that `text` starts with, if it does, and the rest. `None` if they are never closed.
+fn split_quoted(text: &str) -> Option<(Option<String>, &str)> {
+    let (mut rest, mut parts) = (text.trim_start(), Vec::new());
+    let Some(quote) = rest.get(..1).filter(|first| first.contains(QUOTES)) else { return Some((None, text)) };
+    while let Some(inside) = rest.strip_prefix(quote) {
         let part;
-        (part, text) = inside.split_once(quote)?;
+        (part, rest) = inside.split_once(quote)?;
         parts.push(part);
     }
-    Some((parts.join(&quote.to_string()), text))
+    Some((Some(parts.join(quote)), rest))
 }
 
 #[cfg(test)]
@@ -148,7 +121,7 @@ mod tests {
             for setting in [Setting::Zone, Setting::NodeIpFrom] {
                 let layer = parse("", line(setting, &value).unwrap().as_bytes()).unwrap();
                 prop_assert_eq!(Vec::from_iter(layer.values()), [(setting, vec![value.trim()])]);
-                prop_assert!(layer.warnings().is_empty());
+                prop_assert!(layer.warnings.is_empty());
             }
         }
     }

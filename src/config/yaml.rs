@@ -14,6 +14,8 @@ const MAX_VALUES: usize = 50_000;
 const MAX_TEXT: usize = 4 << 20;
 const TOO_LARGE: &str = "with its aliases expanded, the YAML is over the limit of 50,000 values, 4 MiB or 64 levels; \
     use fewer aliases, or remove what is not needed";
+const ADVICE: &str = "indent with plain spaces, quote values with special characters, \
+    and remove any no-break space or ``` that came from a web page";
 
 /// Reads as kubectl does: the first document, in which a repeated key replaces the earlier one. An empty file
 /// gives the default. Parse into typed `String`s: an untyped `0123` would become a number.
@@ -39,26 +41,26 @@ pub fn parse<T: DeserializeOwned + Default>(text: impl AsRef<str>) -> Result<T, 
 
 /// The parser's own words, for the errors that quote nothing: any value may be a password.
 fn cause(error: &Error) -> String {
-    let own_words = || format!("not valid YAML: {}", UserMessageFormatter.format_message(error));
+    let own_words = || format!("not valid YAML: {}; {ADVICE}", UserMessageFormatter.format_message(error));
     match error {
         Error::Budget { .. } => TOO_LARGE.into(),
         Error::ExternalMessage { source, .. } if let ExternalMessageSource::Parser(error) = &**source => {
             match error.kind() {
                 RecursionLimitExceeded => TOO_LARGE.into(),
-                UnexpectedCharacter { .. } => {
-                    "not valid YAML: a value cannot start with this character; quote it".into()
-                }
+                UnexpectedCharacter { .. } => format!("not valid YAML: unexpected character; {ADVICE}"),
                 _ => own_words(),
             }
         }
-        Error::Message { msg, .. } if msg.starts_with("duplicate field") => own_words(),
+        Error::Message { msg, .. } if msg.starts_with("duplicate field") => {
+            format!("{msg}; remove one, or put - before each entry of a list")
+        }
         Error::Eof { .. }
         | Error::Unexpected { .. }
         | Error::InvalidScalar { .. }
         | Error::NullIntoString { .. }
         | Error::UnknownAnchor { .. }
         | Error::SerdeMissingField { .. } => own_words(),
-        _ => "the value is not of the kind that is expected here; check the indentation and the quotes".into(),
+        _ => format!("the value is not of the kind that is expected here; {ADVICE}"),
     }
 }
 
