@@ -226,7 +226,7 @@ fn what_comes_along_from_a_web_page_is_refused_with_a_line() {
     ];
     for (cloud, path, text) in YAML_CONFIGS.into_iter().chain(others) {
         for (pasted, words) in
-            [(format!("```yaml\n{text}```\n"), "line 1: "), (text.replacen(": ", ":\u{a0}", 1), ": line ")]
+            [(format!("```yaml\n{text}```\n"), "line 1: "), (text.replacen(": ", ":\u{a0}", 1), "no-break space")]
         {
             let root = Root::empty().file(path, pasted);
             let output = Nodemeta::without_metadata(&root).run(&["instance", "list", "--provider", cloud]);
