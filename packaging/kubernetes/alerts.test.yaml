@@ -226,3 +226,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: a, kind: serving-cert-refused}
             exp_annotations: {summary: "A kubelet's serving certificate cannot be approved, so kubectl logs fails there, now or at its renewal. nodemeta audit says why."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_events_dropped_total{job="a"}', values: 0+1x90}
+      - {series: 'nodemeta_controller_events_dropped_total{job="b"}', values: 0x5 7x85}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NodemetaEventsDropped, exp_alerts: []}
+      - eval_time: 70m
+        alertname: NodemetaEventsDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a}
+            exp_annotations: {summary: "The controller keeps losing Events. Read its log instead, and check that it may create Events in the namespace default."}

@@ -101,3 +101,8 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "A kubelet's serving certificate cannot be approved, so kubectl logs fails there, now or at its renewal. nodemeta audit says why."}
+      - alert: NodemetaEventsDropped
+        expr: increase(nodemeta_controller_events_dropped_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The controller keeps losing Events. Read its log instead, and check that it may create Events in the namespace default."}

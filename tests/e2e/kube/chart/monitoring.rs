@@ -87,6 +87,10 @@ fn the_dashboard_and_the_alerts_use_only_metrics_and_labels_that_are_served() {
         let series = series.into_iter().filter(|line| !line.starts_with('#')).collect::<String>();
         assert!(!series.is_empty(), "{query}\n{page}");
 
+        let kinds = query.split(['{', ',']).filter_map(|matcher| matcher.strip_prefix("kind")?.split('"').nth(1));
+        for kind in kinds.flat_map(|kinds| kinds.split('|')) {
+            assert!(series.contains(&format!("kind=\"{kind}\"")), "{kind} in {query}\n{series}");
+        }
         let grouped = query.split("by (").skip(1).flat_map(|rest| words(rest.split_once(')').unwrap().0));
         let matchers = query.split('{').skip(1).flat_map(|rest| rest.split_once('}').unwrap().0.split(','));
         for label in grouped.chain(matchers.filter_map(|matcher| words(matcher).next())) {
