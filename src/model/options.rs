@@ -22,6 +22,8 @@ pub struct Conventions {
     /// A Node annotation in which the cloud's other software expects the instance id.
     pub id_annotation: Option<&'static str>,
     pub addresses: AddressRules,
+    /// The API only repeats the addresses that the guest reports, so a guest can claim any.
+    pub addresses_come_from_guest: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]

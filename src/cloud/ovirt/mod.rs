@@ -53,7 +53,12 @@ fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
     Ok(Provider {
         sources: vec![dmi::source(&context.host, move |_| holds_the_id), Reader::hostname_only(context), drive],
         overrides: Facts::default(),
-        conventions: Conventions { cloud: CLOUD.name, provider_id_format: "ovirt://{id}", ..Conventions::default() },
+        conventions: Conventions {
+            cloud: CLOUD.name,
+            provider_id_format: "ovirt://{id}",
+            addresses_come_from_guest: true,
+            ..Conventions::default()
+        },
         warnings: Vec::new(),
     })
 }
