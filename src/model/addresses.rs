@@ -39,6 +39,15 @@ pub struct AddressRules {
     pub internal_networks: Vec<String>,
     pub ipv6_disabled: bool,
     pub sort_order: Vec<IpNet>,
+    /// The node IP is sought in these first, on any interface.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preferred_subnets: Vec<IpNet>,
+    /// And then on this network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preferred_network: Option<String>,
+    /// The node IP is in none of these, though an external address may be.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub avoided_subnets: Vec<IpNet>,
 }
 
 impl AddressRules {

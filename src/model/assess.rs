@@ -115,7 +115,8 @@ fn api_need(reports: &[Report], resolved: &Resolved, missing_fields: &[Field], c
 /// Whether a setting names a network, which only an API knows.
 fn needs_networks(Criteria { conventions, options, local, .. }: Criteria) -> bool {
     let is_network = |source: &NodeIpSource| matches!(source, NodeIpSource::Name(name) if local.named(name).is_none());
-    conventions.addresses.name_networks() || options.node_ip_from.iter().any(is_network)
+    let rules = &conventions.addresses;
+    rules.name_networks() || rules.preferred_network.is_some() || options.node_ip_from.iter().any(is_network)
 }
 
 fn knows_networks(facts: &Facts, local: &Interfaces) -> bool {

@@ -68,8 +68,9 @@ impl<'a> Chooser<'a> {
     fn first_of(&self, families: &[Family]) -> Result<IpAddr, String> {
         let sources = &self.options.node_ip_from;
         let of_family = if let [family] = families { format!("{family} ") } else { String::new() };
+        let pick =
+            |source: &NodeIpSource| self.preferred(families.iter().filter_map(|family| self.matching(source, *family)));
         if !sources.is_empty() {
-            let pick = |source| self.preferred(families.iter().filter_map(|family| self.matching(source, *family)));
             return sources.iter().find_map(pick).ok_or_else(|| {
                 format!(
                     "no local {of_family}address matches node-ip-from ({}); check that setting and ip-family",
@@ -77,10 +78,14 @@ impl<'a> Chooser<'a> {
                 )
             });
         }
-        if !self.rules.internal_networks.is_empty()
-            && self.facts.nics.is_unknown()
-            && self.facts.macs.items().len() != 1
-        {
+        let subnets = self.rules.preferred_subnets.iter().copied().map(NodeIpSource::Cidr);
+        let network = self.rules.preferred_network.clone().map(NodeIpSource::Name);
+        if let Some(ip) = subnets.chain(network).find_map(|source| pick(&source)) {
+            return Ok(ip);
+        }
+        let must_tell_nics_apart = (!self.rules.internal_networks.is_empty() && self.facts.macs.items().len() != 1)
+            || (self.rules.preferred_network.is_some() && self.local.uplinks().len() > 1);
+        if must_tell_nics_apart && self.facts.nics.is_unknown() {
             return Err(
                 "the cloud config names an internal network, and only the cloud's API knows which NIC is on it; \
                         set node-ip-from to an interface or a CIDR"
@@ -178,6 +183,7 @@ impl<'a> Chooser<'a> {
     fn best_on(&self, link: &Interface, family: Family, fits: impl Fn(IpAddr) -> bool) -> Option<IpAddr> {
         let mut addresses = with_failover_marks(link, family);
         addresses.retain(|(address, is_failover)| fits(address.ip()) && !self.only_stands_alone(address, *is_failover));
+        addresses.retain(|(address, _)| !self.rules.avoided_subnets.iter().any(|net| net.contains(&address.ip())));
         let rank = |(address, is_failover): &(&LocalAddress, bool)| {
             Some((!address.dynamic, *is_failover, self.held_named.get(&address.ip())?, address.ip()))
         };

@@ -55,6 +55,7 @@ impl Config {
             internal_networks: names(INTERNAL_NETWORK),
             ipv6_disabled: file.boolean(IPV6_DISABLED)?,
             sort_order,
+            ..AddressRules::default()
         };
         Ok(Self {
             region: file.string(REGION)?,
