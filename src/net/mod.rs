@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use api_client::{ApiClient, Reply, Request, Tls, root_cause};
-pub use api_client::{ClientCertificate, private_key};
+pub use api_client::{ClientCertificate, Thumbprint, private_key};
 pub use api_error::ApiError;
 pub use cooldown::retry_after;
 pub use dns::use_built_in_resolvers;

@@ -33,6 +33,10 @@ impl Request {
         Self { method: Method::POST, body: Some(body), ..Self::get(url) }.header("content-type", content_type)
     }
 
+    pub fn delete(url: Url) -> Self {
+        Self { method: Method::DELETE, ..Self::get(url) }
+    }
+
     pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
         self.headers.push((name, value.into()));
         self

@@ -23,6 +23,7 @@ pub use message::{Reply, Request};
 pub use pem::private_key;
 use secrets::Secrets;
 pub use tls::{ClientCertificate, Tls, TlsError};
+pub use verifier::Thumbprint;
 
 pub(super) const AGENT: &str = concat!("nodemeta/", env!("CARGO_PKG_VERSION"));
 const REPLY_LIMIT: u64 = 16 << 20;

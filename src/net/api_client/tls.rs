@@ -10,7 +10,7 @@ use rustls::{AlertDescription as Alert, ClientConfig, InconsistentKeys};
 use secrecy::{ExposeSecret, SecretSlice};
 
 use super::pem::{certificates, private_key};
-use super::verifier::{Verifier, is_ca_as_server, system_roots};
+use super::verifier::{Thumbprint, Verifier, is_ca_as_server, system_roots};
 use crate::model::Failure;
 
 #[derive(Debug, Default)]
@@ -18,6 +18,8 @@ pub struct Tls {
     /// PEM certificates that replace the system's roots.
     pub ca: Option<Vec<u8>>,
     pub identity: Option<ClientCertificate>,
+    /// A certificate that is trusted whatever its issuer, name and dates.
+    pub thumbprint: Option<Thumbprint>,
     pub insecure: bool,
     /// What to do about an unknown issuer, as in "set ca-file in /etc/kubernetes/cloud.conf".
     pub ca_advice: String,
@@ -59,11 +61,11 @@ impl Tls {
             Some(pem) => Some(certificates(pem)),
             None => Some(system_roots().map_err(TlsError::SystemRoots)?),
         };
-        if trusted.as_ref().is_some_and(Vec::is_empty) {
+        if trusted.as_ref().is_some_and(Vec::is_empty) && self.thumbprint.is_none() {
             return Err(if self.ca.is_some() { TlsError::EmptyCaFile } else { TlsError::NoSystemRoots });
         }
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = Verifier::new(trusted, provider.signature_verification_algorithms);
+        let verifier = Verifier::new(trusted, self.thumbprint.clone(), provider.signature_verification_algorithms);
         let identity = self.identity.as_ref().map(|identity| identity.load(&provider)).transpose()?;
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let builder = builder.map_err(TlsError::Protocol)?.dangerous().with_custom_certificate_verifier(verifier);

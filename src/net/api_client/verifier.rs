@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -37,21 +38,43 @@ pub(super) fn system_roots() -> Result<Vec<CertificateDer<'static>>, Failure> {
     Ok(roots)
 }
 
+/// The SHA-1 or SHA-256 of one certificate.
+#[derive(Debug, Clone)]
+pub struct Thumbprint(Vec<u8>);
+
+impl Thumbprint {
+    /// As in `AB:CD:…`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let byte = |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2);
+        let hash: Vec<u8> = text.split(':').map(byte).collect::<Option<_>>()?;
+        matches!(hash.len(), 20 | 32).then_some(Self(hash))
+    }
+
+    fn matches(&self, certificate: &[u8]) -> bool {
+        [&SHA1_FOR_LEGACY_USE_ONLY, &SHA256].into_iter().any(|hash| digest(hash, certificate).as_ref() == self.0)
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Verifier {
     /// `None` accepts any server.
     trusted: Option<(Vec<CertificateDer<'static>>, RootCertStore)>,
+    thumbprint: Option<Thumbprint>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub fn new(trusted: Option<Vec<CertificateDer<'static>>>, algorithms: WebPkiSupportedAlgorithms) -> Arc<Self> {
+    pub fn new(
+        trusted: Option<Vec<CertificateDer<'static>>>,
+        thumbprint: Option<Thumbprint>,
+        algorithms: WebPkiSupportedAlgorithms,
+    ) -> Arc<Self> {
         let with_store = |certificates: Vec<CertificateDer<'static>>| {
             let mut store = RootCertStore::empty();
             store.add_parsable_certificates(certificates.iter().cloned());
             (certificates, store)
         };
-        Arc::new(Self { trusted: trusted.map(with_store), algorithms })
+        Arc::new(Self { trusted: trusted.map(with_store), thumbprint, algorithms })
     }
 }
 
@@ -69,6 +92,9 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some((trusted, store)) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
+        if self.thumbprint.as_ref().is_some_and(|thumbprint| thumbprint.matches(own)) {
+            return Ok(ServerCertVerified::assertion());
+        }
         let parsed = ParsedCertificate::try_from(own)?;
         match verify_server_cert_signed_by_trust_anchor(&parsed, store, intermediates, now, self.algorithms.all) {
             // A certificate that is itself trusted needs no issuer, as in curl and Go. Its dates are checked

@@ -93,6 +93,7 @@ fn tls(options: &Options, context: &CloudContext) -> Result<Tls, ConfigError> {
     }
     let ca = options.get(Key::CaFile);
     Ok(Tls {
+        thumbprint: None,
         ca: ca.map(read).transpose()?,
         identity: identity.map(|(chain, key)| ClientCertificate { chain: chain.into(), key: key.into() }),
         insecure: insecure.is_some(),

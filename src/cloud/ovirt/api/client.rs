@@ -76,7 +76,7 @@ impl Client {
             |path: String| context.read_named(&path).map_err(|failure| config.error(CA_FILE, &failure.to_string()));
         let ca = config.string(CA_FILE)?.map(read).transpose()?;
         let ca_advice = format!("{} {}", if ca.is_some() { "check" } else { "set" }, key_in(config, CA_FILE));
-        let tls = Tls { ca, identity: None, insecure: is_insecure(config, INSECURE)?, ca_advice };
+        let tls = Tls { ca, insecure: is_insecure(config, INSECURE)?, ca_advice, ..Tls::default() };
         let url_setting = key_in(config, URI);
         let login = [base.as_str(), &username, &password];
         let http = ApiClient::new(context.net.clone(), tls, USUAL_REQUEST_TIMEOUT, url_setting.clone(), &login);
