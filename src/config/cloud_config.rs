@@ -39,7 +39,8 @@ impl fmt::Debug for Entry {
     }
 }
 
-/// Keys are named `section.key`, in lower case. A YAML file's top-level keys count as the section `global`.
+/// Keys are named `section.key`, in lower case. A subsection's header is the key `section.`, with its name as the
+/// value. A YAML file's top-level keys count as the section `global`, and each mapping among them as a section too.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CloudConfig {
@@ -75,6 +76,22 @@ impl CloudConfig {
     /// The whole file, if it is YAML.
     pub fn yaml<T: DeserializeOwned>(&self) -> Result<Option<T>, ConfigError> {
         self.yaml.as_ref().map_or(Ok(None), |text| yaml::parse(&text.0).map_err(|why| self.error("", &why)))
+    }
+
+    /// The name of each `[section "name"]`, with a config in which its keys are those of `section`.
+    pub fn subsections(&self, section: &str) -> BTreeMap<String, Self> {
+        let empty = || Self { path: self.path.clone(), ..Self::default() };
+        let mut found = BTreeMap::new();
+        for entry in self.entries.iter().filter(|entry| entry.section == section) {
+            if let Some(name) = entry.subsection.as_ref().or(entry.value.as_ref().filter(|_| entry.key.is_empty())) {
+                found
+                    .entry(name.clone())
+                    .or_insert_with(empty)
+                    .entries
+                    .push(Entry { subsection: None, ..entry.clone() });
+            }
+        }
+        found
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -172,15 +189,21 @@ fn looks_like_yaml(text: &str) -> bool {
 
 fn yaml_entries(text: &str) -> Result<Vec<Entry>, String> {
     let keys: Option<BTreeMap<String, Value>> = yaml::parse(text)?;
-    let entry = |(key, value): (String, Value)| {
+    let entry = |section: &str, key: &str, value: &Value| {
         let value = match value {
-            Value::String(text) => text,
+            Value::String(text) => text.clone(),
             Value::Bool(_) | Value::Number(_) => value.to_string(),
             _ => String::new(),
         };
-        Entry { section: "global".into(), key: key.to_lowercase(), value: Some(value), ..Entry::default() }
+        Entry { section: section.to_lowercase(), key: key.to_lowercase(), value: Some(value), ..Entry::default() }
     };
-    Ok(keys.into_iter().flatten().map(entry).collect())
+    let mut entries = Vec::new();
+    for (key, value) in keys.iter().flatten() {
+        entries.push(entry("global", key, value));
+        let inner = value.as_object().into_iter().flatten().filter(|_| key.len() <= gcfg::LONGEST_NAME);
+        entries.extend(inner.map(|(inner_key, value)| entry(key, inner_key, value)));
+    }
+    Ok(entries)
 }
 
 #[cfg(test)]
@@ -198,6 +221,16 @@ mod tests {
         assert_eq!(config("k=x\nk\nk=a,b\nk=").list("s.k"), ["a,b", ""]);
         assert_eq!(config("k=OFF\nk").boolean("s.k"), Ok(true));
         assert!(config("k=").boolean("s.k").is_err() && config("k=t").boolean("s.k").is_err());
+    }
+
+    #[test]
+    fn subsections_and_nested_keys_can_be_read() {
+        let ini = config("k=a\n[S \"x\"]\nk=b\n[S \"empty\"]\n[S \"x\"]\nk=c");
+        let values = ini.subsections("s").into_iter().map(|(name, keys)| (name, keys.string("s.k").unwrap()));
+        assert_eq!(Vec::from_iter(values), [("empty".into(), None), ("x".into(), Some("c".into()))]);
+        assert_eq!((ini.string("s.k"), ini.has("s.")), (Ok(Some("a".into())), true));
+        let yaml = CloudConfig::parse("cloud.conf", b"S: {someKey: a}").unwrap();
+        assert_eq!((yaml.string("s.somekey"), yaml.has("global.s")), (Ok(Some("a".into())), true));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::str::Chars;
 use super::Entry;
 
 const MAX_KEYS: usize = 10_000;
-const LONGEST_NAME: usize = 256;
+pub(super) const LONGEST_NAME: usize = 256;
 const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// The entries in order, with section and key names in lower case. Unlike in gcfg, a CR alone ends a line too.
@@ -37,15 +37,20 @@ impl Scanner<'_> {
             match self.chars.peek() {
                 None => return Ok(entries),
                 Some('\n' | '#' | ';') => {}
-                Some('[') => place = Some(self.header()?),
+                _ if entries.len() == MAX_KEYS => {
+                    return Err("over the limit of 10,000 keys; check that this is the right file");
+                }
+                Some('[') => {
+                    let (section, subsection) = place.insert(self.header()?).clone();
+                    // A subsection says something even if it is empty.
+                    let header = |name| Entry { section, value: Some(name), line: self.line, ..Entry::default() };
+                    entries.extend(subsection.map(header));
+                }
                 Some(_) => {
                     let entry = self.entry()?;
                     let (section, subsection) = place
                         .clone()
                         .ok_or("a key comes before any section; put a header such as [Global] above it")?;
-                    if entries.len() == MAX_KEYS {
-                        return Err("over the limit of 10,000 keys; check that this is the right file");
-                    }
                     entries.push(Entry { section, subsection, ..entry });
                 }
             }
