@@ -40,7 +40,7 @@ impl CloudConfigs {
             configs.found.push((path.display().to_string(), Ok(parsed.map_err(ConfigError)?)));
             return Ok(configs);
         }
-        for path in USUAL_PATHS.into_iter().chain(cloud::ALL.iter().filter_map(|cloud| cloud.config.yaml_path)) {
+        for path in USUAL_PATHS.into_iter().chain(cloud::ALL.iter().flat_map(|cloud| cloud.config.paths).copied()) {
             match read_one(host, Path::new(path), || host.root.read(path, CONFIG_LIMIT)) {
                 Ok(parsed) => configs.found.push((path.to_owned(), parsed)),
                 Err(Failure::Absent(_)) => {}
@@ -63,7 +63,7 @@ impl CloudConfigs {
     /// The file that this cloud is to use. It is empty if there is none.
     pub fn of(&self, cloud: &Cloud) -> Result<CloudConfig, ConfigError> {
         let could_be_ours = |(path, parsed): &&(String, Result<CloudConfig, String>)| {
-            let at_our_path = USUAL_PATHS.contains(&path.as_str()) || cloud.config.yaml_path == Some(path);
+            let at_our_path = USUAL_PATHS.contains(&path.as_str()) || cloud.config.paths.contains(&path.as_str());
             self.given
                 || (at_our_path
                     && !parsed.as_ref().is_ok_and(|config| cloud::ALL.iter().any(|other| claims(other, config))))
@@ -73,7 +73,7 @@ impl CloudConfigs {
             (None, Some((_, parsed))) => parsed.clone().map_err(ConfigError)?,
             (None, None) => CloudConfig::default(),
         };
-        if config.is_yaml && cloud.config.yaml_path.is_none() {
+        if config.is_yaml && !cloud.config.may_be_yaml {
             // No cloud is named, since this one may be only a candidate.
             let why = "it is YAML, where [Section] headers and lines of key = value are expected; \
                 give the config of the cloud's own Kubernetes provider";
@@ -84,7 +84,7 @@ impl CloudConfigs {
 }
 
 fn claims(cloud: &Cloud, config: &CloudConfig) -> bool {
-    cloud.config.yaml_path == Some(&config.path) || cloud.config.marks.iter().any(|key| config.has(key))
+    cloud.config.paths.contains(&config.path.as_str()) || cloud.config.marks.iter().any(|key| config.has(key))
 }
 
 fn read_one(

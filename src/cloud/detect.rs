@@ -75,7 +75,9 @@ pub async fn collect_evidence(context: &Context, configs: &CloudConfigs, thoroug
         _ => {}
     }
 
-    detection.add_named(Strength::CloudInit, clouds_in_cloud_init(host), "cloud-init's datasource in this boot");
+    let in_cloud_init = clouds_in_cloud_init(host);
+    let cloud_init_was_read = was_read(&in_cloud_init);
+    detection.add_named(Strength::CloudInit, in_cloud_init, "cloud-init's datasource in this boot");
     let last_datasource = cloud_init::last_datasource(host);
     detection.add(Strength::OnDisk, |cloud| {
         cloud
@@ -88,16 +90,29 @@ pub async fn collect_evidence(context: &Context, configs: &CloudConfigs, thoroug
         let exists = |path: &&&str| !host.text(path).is_err_and(|failure| failure.is_absent());
         cloud.marks.files.iter().find(exists).map(|path| (*path).to_owned())
     });
-    detection
-        .add(Strength::OnDisk, |cloud| configs.claimed_by(cloud).map(|config| format!("its keys in {}", config.path)));
+    let by_config = |cloud| configs.claimed_by(cloud).map(|config| format!("its keys in {}", config.path));
+    detection.add(Strength::OnDisk, |cloud| by_config(cloud).filter(|_| cloud.marks.shared_firmware.is_none()));
     detection.notes.extend(configs.errors().chain(&configs.warnings).cloned());
 
     let wait = if detection.evidence.is_empty() { settings.timeout } else { settings.live_wait.min(settings.timeout) };
-    match clouds_on_drive(context, wait).await {
+    let on_drive = clouds_on_drive(context, wait).await;
+    let configs_were_read = configs.errors().chain(&configs.warnings).next().is_none();
+    let all_was_read = cloud_init_was_read && configs_were_read && was_read(&on_drive);
+    match on_drive {
         Ok((names, true)) => detection.add_named(Strength::OnDisk, Ok(names), "an unpacked config drive"),
         result => detection.add_named(Strength::Drive, result.map(|(names, _)| names), "the config drive"),
     }
+    // What could not be read may name the cloud that really runs this hypervisor.
+    if detection.evidence.is_empty() && all_was_read {
+        let with_config =
+            |cloud: &'static Cloud| Some(format!("{}, and {}", cloud.marks.shared_firmware?(&dmi)?, by_config(cloud)?));
+        detection.add(Strength::OnDisk, with_config);
+    }
     detection
+}
+
+fn was_read<T>(result: &Result<T, Failure>) -> bool {
+    result.as_ref().err().is_none_or(Failure::is_absent)
 }
 
 fn clouds_in_cloud_init(host: &Host) -> Result<Vec<String>, Failure> {

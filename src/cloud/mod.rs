@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::config::{CloudConfig, ConfigError, Settings};
 use crate::context::Context;
 use crate::host::drive::Drive;
-use crate::host::{Host, read_given};
+use crate::host::{Host, Root, read_given};
 use crate::model::{Answer, Conventions, Facts, Failure, Scope, SourceName};
 use crate::net::Net;
 use crate::net::Requests;
@@ -70,12 +70,17 @@ impl Cloud {
 
 pub type Connect = fn(&CloudContext) -> Result<Option<Box<dyn Api>>, ConfigError>;
 
+pub type FirmwareMark = fn(&Dmi) -> Option<String>;
+
 /// The traces that a cloud leaves on its machines.
 pub struct Marks {
     /// All of them in a few words, for the message that no cloud was found.
     pub summary: &'static str,
     /// The firmware string that names this cloud, if one does.
-    pub firmware: fn(&Dmi) -> Option<String>,
+    pub firmware: FirmwareMark,
+    /// For a cloud whose firmware other clouds' guests have too. Then its only evidence is that firmware together
+    /// with its config, and any evidence of another cloud beats that.
+    pub shared_firmware: Option<FirmwareMark>,
     pub drive_files: &'static [&'static str],
     /// Whether this cloud, and no other, wrote the config drive.
     pub wrote_drive: fn(&Drive) -> bool,
@@ -90,6 +95,7 @@ impl Marks {
     pub const NONE: Self = Self {
         summary: "",
         firmware: |_| None,
+        shared_firmware: None,
         drive_files: &[],
         wrote_drive: |_| false,
         wrote_drive_copy: |_| false,
@@ -104,8 +110,9 @@ pub struct ConfigFile {
     pub marks: &'static [&'static str],
     /// Keys that `configure` reads. A capture keeps these and no others, so none may be secret.
     pub public: &'static [&'static str],
-    /// The default path of a YAML form, if there is one.
-    pub yaml_path: Option<&'static str>,
+    /// Default paths that only this cloud's file has.
+    pub paths: &'static [&'static str],
+    pub may_be_yaml: bool,
 }
 
 /// What a cloud is given to work with.
@@ -133,6 +140,14 @@ impl CloudContext {
         match self.settings.cloud_config {
             Some(_) => read_given(Path::new(path), CONFIG_LIMIT),
             None => self.host.root.read(path, CONFIG_LIMIT),
+        }
+    }
+
+    /// The names in a folder that the cloud config names. It lies under the root if the config does.
+    pub fn list_named(&self, path: &Path) -> Vec<String> {
+        match self.settings.cloud_config {
+            Some(_) => Root::new("/").list(Path::new(".").join(path)),
+            None => self.host.root.list(path),
         }
     }
 }

@@ -26,7 +26,7 @@ pub static CLOUD: Cloud = Cloud {
         datasource: Some("cloudstack"),
         ..Marks::NONE
     },
-    config: ConfigFile { marks: &[API_URL], public: &[ZONE, REGION], yaml_path: None },
+    config: ConfigFile { marks: &[API_URL], public: &[ZONE, REGION], paths: &[], may_be_yaml: false },
     parse_id: parse_uuid,
     id_shape: "a UUID",
     parse_provider_id: |text| parse_uuid(last_part(text, &["cloudstack", "external-cloudstack"])?),

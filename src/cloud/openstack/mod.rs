@@ -21,6 +21,7 @@ pub static CLOUD: Cloud = Cloud {
     name: "openstack",
     marks: Marks {
         summary: "\"OpenStack Nova\" or a known asset tag in DMI, a config-2 drive made by Nova, cloud-init's datasource, auth-url in the cloud config",
+        shared_firmware: None,
         firmware: |dmi| {
             mark("product name", &dmi.product, &PRODUCTS).or_else(|| mark("asset tag", &dmi.asset_tag, &ASSET_TAGS))
         },
@@ -33,7 +34,8 @@ pub static CLOUD: Cloud = Cloud {
     config: ConfigFile {
         marks: &["global.auth-url", "global.use-clouds"],
         public: config::PUBLIC_KEYS,
-        yaml_path: None,
+        paths: &[],
+        may_be_yaml: false,
     },
     parse_id: parse_uuid,
     id_shape: "a UUID",

@@ -28,7 +28,7 @@ pub static CLOUD: Cloud = Cloud {
         wrote_drive_copy: is_the_engines,
         ..Marks::NONE
     },
-    config: ConfigFile { marks: &["connection.uri"], public: &[], yaml_path: None },
+    config: ConfigFile { marks: &["connection.uri"], public: &[], paths: &[], may_be_yaml: false },
     parse_id: parse_uuid,
     id_shape: "a UUID",
     parse_provider_id: |text| parse_uuid(last_part(text, &["ovirt", "ovirt-cloud-provider"])?),

@@ -23,7 +23,12 @@ pub static CLOUD: Cloud = Cloud {
         firmware: |dmi| mark("firmware's vendor", &dmi.bios_vendor, &[UEFI_VENDOR]),
         ..Marks::NONE
     },
-    config: ConfigFile { marks: &["global.clusters"], public: &[], yaml_path: Some("/etc/proxmox/config.yaml") },
+    config: ConfigFile {
+        marks: &["global.clusters"],
+        public: &[],
+        paths: &["/etc/proxmox/config.yaml"],
+        may_be_yaml: true,
+    },
     parse_id: parse_uuid,
     id_shape: "a UUID",
     // `proxmox://REGION/VMID` holds no UUID. The API gives it as each VM's other provider ID.

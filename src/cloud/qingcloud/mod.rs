@@ -22,7 +22,8 @@ pub static CLOUD: Cloud = Cloud {
     config: ConfigFile {
         marks: &["global.qyconfigpath", "global.defaultvxnetforlb", "global.isapp"],
         public: &[ZONE],
-        yaml_path: Some("/etc/kubernetes/qingcloud.yaml"),
+        paths: &["/etc/kubernetes/qingcloud.yaml"],
+        may_be_yaml: true,
     },
     parse_id,
     id_shape: "i- and eight letters or digits",
