@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use super::addresses::networks;
 use super::text::join;
 use super::{
-    AddressRules, AddressType, Facts, Family, Interface, Interfaces, IpFamily, LocalAddress, NodeIpSource, NodeOptions,
+    AddressRules, AddressType, Facts, Family, Interface, Interfaces, IpFamily, LocalAddress, Nic, NodeIpSource,
+    NodeOptions,
 };
 
 const BOTH: [Family; 2] = [Family::V4, Family::V6];
@@ -229,6 +230,17 @@ impl Interfaces {
             let has = |test: &dyn Fn(&LocalAddress) -> bool| link.addresses.iter().any(|a| a.is_usable() && test(a));
             has(&|a| a.ip() == ip && !a.dynamic) && has(&|a| a.dynamic && a.ip().is_ipv4() && a.net.contains(&ip))
         })
+    }
+}
+
+impl Nic {
+    /// For an API that only repeats what this guest told it, failover addresses and all.
+    pub fn keep_lasting(&mut self, local: &Interfaces) {
+        let links: Vec<_> = local.links.iter().filter(|link| self.mac.is_some() && link.mac == self.mac).collect();
+        if !links.is_empty() {
+            let lasting: Vec<IpAddr> = links.into_iter().flat_map(Interface::lasting_ips).collect();
+            self.addresses.retain(|ip| lasting.contains(ip));
+        }
     }
 }
 

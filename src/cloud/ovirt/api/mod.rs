@@ -155,7 +155,7 @@ impl Engine {
         let mut nics = Vec::new();
         for entry in listed.iter() {
             let mut nic = vm::nic(entry, &devices.reported_device);
-            vm::keep_lasting(&mut nic, local);
+            nic.keep_lasting(local);
             if wants_networks {
                 let profile = self.target(&entry.vnic_profile, ("vnicprofiles", "vnic_profile")).await?;
                 let network = self.target(&profile.network.unwrap_or_default(), ("networks", "network")).await?;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::types::{Device, Machine, Number, Topology, VersionedStatus, VmNic};
 use crate::model::text::excerpt;
-use crate::model::{Facts, Interfaces, Known, Mac, Nic, Resources, Vm, VmState, is_routable, parse_uuid};
+use crate::model::{Facts, Known, Mac, Nic, Resources, Vm, VmState, is_routable, parse_uuid};
 
 /// What the VM's own document tells without any link followed. `None` if it is no VM.
 pub fn record(vm: &Machine) -> Option<Vm> {
@@ -47,13 +47,4 @@ pub fn addresses<'a>(devices: impl IntoIterator<Item = &'a Device>) -> Vec<IpAdd
     let mut addresses: Vec<IpAddr> = reported.filter(|ip| is_routable(*ip) && seen.insert(*ip)).collect();
     addresses.sort_by_key(IpAddr::is_ipv6);
     addresses
-}
-
-/// The engine only repeats what the guest told it, failover addresses and all, and the guest knows better.
-pub fn keep_lasting(nic: &mut Nic, local: &Interfaces) {
-    let links: Vec<_> = local.links.iter().filter(|link| nic.mac.is_some() && link.mac == nic.mac).collect();
-    if !links.is_empty() {
-        let lasting: Vec<IpAddr> = links.into_iter().flat_map(|link| link.lasting_ips()).collect();
-        nic.addresses.retain(|ip| lasting.contains(ip));
-    }
 }
