@@ -9,6 +9,7 @@ pub mod openstack;
 pub mod ovirt;
 pub mod proxmox;
 pub mod qingcloud;
+pub mod vsphere;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -27,8 +28,8 @@ pub use api::{Api, Page, Wanted};
 use common::dmi::Dmi;
 pub use configs::CloudConfigs;
 
-pub static ALL: [&Cloud; 5] =
-    [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD, &proxmox::CLOUD];
+pub static ALL: [&Cloud; 6] =
+    [&openstack::CLOUD, &cloudstack::CLOUD, &qingcloud::CLOUD, &ovirt::CLOUD, &proxmox::CLOUD, &vsphere::CLOUD];
 
 /// The limit for a cloud config and each file that it names.
 pub const CONFIG_LIMIT: u64 = 1 << 20;

@@ -16,3 +16,4 @@ mod seal;
 mod slow_disks;
 mod system_calls;
 mod tls_front;
+mod vsphere;

@@ -1,4 +1,4 @@
-//! The APIs of OpenStack, CloudStack, QingCloud, oVirt and Proxmox VE, against mocks that check authentication.
+//! The clouds' APIs, against mocks that check authentication.
 
 mod caller;
 mod cloudstack;
@@ -9,6 +9,7 @@ mod proxmox_lookups;
 mod qingcloud;
 mod router;
 mod statuses;
+mod vsphere;
 
 use std::sync::LazyLock;
 

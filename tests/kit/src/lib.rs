@@ -19,11 +19,12 @@ mod runner;
 mod sys;
 mod systemd;
 mod terminal;
+mod vsphere_lab;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use cloud_api::{CloudApi, CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud, VmEvent, VmEvents};
+pub use cloud_api::{CloudApi, CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud, VSphere, VmEvent, VmEvents};
 pub use drive::{fat_image, nova_drive};
 pub use identity::{
     addresses, assert_fields, assert_internal, assert_no_warnings, assert_nova_view, assert_warns, strings,
@@ -39,6 +40,7 @@ pub use router::{Router, cloudstack_router};
 pub use runner::Nodemeta;
 pub use systemd::Systemd;
 pub use terminal::Terminal;
+pub use vsphere_lab::VSphereLab;
 
 /// The instance id of most constructed samples.
 pub const ID: &str = "11111111-2222-4333-8444-555555555555";

@@ -1,4 +1,4 @@
-//! The APIs of OpenStack, CloudStack, QingCloud, oVirt and Proxmox VE, built from their samples. Each checks authentication as
+//! The clouds' APIs, built from their samples. Each checks authentication as
 //! its server does, with no code of nodemeta's.
 
 mod cloudstack;
@@ -7,6 +7,7 @@ mod openstack;
 mod ovirt;
 mod proxmox;
 mod qingcloud;
+mod vsphere;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -21,6 +22,7 @@ pub use openstack::OpenStack;
 pub use ovirt::Ovirt;
 pub use proxmox::Proxmox;
 pub use qingcloud::QingCloud;
+pub use vsphere::VSphere;
 
 use crate::{Mock, Reply, Request, Root};
 
