@@ -99,7 +99,7 @@ settings! {
     Offline: Discovery, ON_NODE, Switch, "", "Send no packet";
     MetadataUrl: Discovery, ON_NODE, One("URL"), "", "Base URL of the metadata service, instead of searching for it";
     ConfigDrive: Discovery, ON_NODE, One("PATH"), "", "The config drive: a device, an image or a folder [default: found by label]";
-    CloudConfig: Discovery, ALL, One("FILE"), "", "The cloud provider's config [default: cloud.conf, cloud-config or qingcloud.yaml in /etc/kubernetes, or /etc/proxmox/config.yaml]";
+    CloudConfig: Discovery, ALL, One("FILE"), "", "The cloud provider's config [default: cloud.conf or cloud-config in /etc/kubernetes, or the usual path of the cloud's own file]";
     Api: Discovery, ON_NODE, One("WHEN"), "auto", "When to ask the cloud's API: auto, always or never";
     Timeout: Discovery, ALL, One("DURATION"), "60s", "The longest that discovery may take";
     LiveWait: Discovery, ON_NODE, One("DURATION"), "2s", "How long to wait for a source that has not answered, once the required fields are known";
