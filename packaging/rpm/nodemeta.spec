@@ -18,8 +18,9 @@ AutoReqProv: no
 Recommends: ca-certificates
 
 %description
-nodemeta finds the identity of a VM on OpenStack, CloudStack, QingCloud, oVirt
-or Proxmox VE, and gives the kubelet its labels, addresses and provider ID.
+nodemeta finds the identity of a VM on OpenStack, CloudStack, QingCloud, oVirt,
+Proxmox VE or vSphere, and gives the kubelet its labels, addresses and
+provider ID.
 
 Installing it changes nothing until "nodemeta setup" is run.
 

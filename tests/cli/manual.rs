@@ -8,7 +8,7 @@ use testkit::*;
 
 use crate::support::files_in;
 
-const EXAMPLE: &str = "--root examples/openstack";
+const EXAMPLE: &str = "--root examples/";
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(repo(path)).unwrap()
@@ -30,13 +30,14 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 
 fn run_example(command: &str) -> String {
     let arguments = ["nodemeta ", "cargo run -- "].iter().find_map(|start| command.strip_prefix(start)).unwrap();
-    let arguments = arguments.replace(EXAMPLE, "");
+    let example = arguments.split_once(EXAMPLE).unwrap().1.split(' ').next().unwrap();
+    let arguments = arguments.replace(&format!("{EXAMPLE}{example}"), "");
     let in_or_out_of_quotes = arguments.split('"').zip([false, true].into_iter().cycle());
     let words = in_or_out_of_quotes.flat_map(|(part, quoted)| match quoted {
         true => vec![part],
         false => part.split_whitespace().collect(),
     });
-    Nodemeta::replay(&repo("examples/openstack")).run(&Vec::from_iter(words)).success().stdout
+    Nodemeta::replay(&repo("examples").join(example)).run(&Vec::from_iter(words)).success().stdout
 }
 
 #[test]

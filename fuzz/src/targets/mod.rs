@@ -13,6 +13,7 @@ mod leases;
 mod netlink;
 mod nodes;
 mod proxy;
+mod vsphere;
 
 use std::path::{Path, PathBuf};
 
@@ -36,6 +37,7 @@ pub static ALL: &[Target] = &[
     netlink::TARGET,
     nodes::TARGET,
     proxy::TARGET,
+    vsphere::TARGET,
 ];
 
 /// Just within the limits on YAML, so that a small change takes it over them.

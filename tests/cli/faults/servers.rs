@@ -310,3 +310,15 @@ fn proxmoxs_api() {
     survives(server);
     is_believed_only_about_this_instance(server);
 }
+
+#[test]
+fn vspheres_soap() {
+    let server = |url: &str| cloud::<VSphere>(url, |request| request.path == "/sdk", |_| ());
+    survives(server);
+    is_believed_only_about_this_instance(server);
+}
+
+#[test]
+fn vspheres_tags() {
+    survives(|url| cloud::<VSphere>(url, |request| request.path != "/sdk", |_| ()));
+}
