@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import install, network, report
-from .cases import agent, api, boot, controller, fleet, footprint, nova, outages, proxmox, scale, startup
+from .cases import agent, api, boot, controller, fleet, footprint, nova, outages, proxmox, scale, startup, vsphere
 from .context import BenchError, Context
 
 
@@ -58,6 +58,7 @@ SUITES = {
         {
             "nodes": Case(controller.nodes, (install.kubernetes_lab,)),
             "proxmox": Case(proxmox.steady_pass, (install.kubernetes_lab,)),
+            "vsphere": Case(vsphere.controller_costs, (install.kubernetes_lab,)),
         },
     ),
     "scale": Suite(

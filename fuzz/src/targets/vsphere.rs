@@ -1,6 +1,6 @@
 //! What a vCenter answers, in SOAP and in JSON.
 
-use nodemeta::inventory::Inventory;
+use nodemeta::inventory::Connection;
 use testkit::{CloudApi, ID, MockCloud, Root, VSphere};
 
 use super::{Target, tagged};
@@ -60,17 +60,16 @@ fn play(input: &[u8], timeout: &str) -> bool {
 fn ask(root: &Root, call: usize, timeout: &str) -> bool {
     let settings = ["provider=vsphere", timeout, "label-from-tag=k8s-zone", "host-label=true"];
     let ask = async {
-        let inventory = Inventory::connect(node::context(root.path(), &settings).unwrap(), None).await.unwrap();
+        let connection = Connection::connect(node::context(root.path(), &settings).unwrap(), None).await.unwrap();
         match call {
-            0 => Vec::from_iter(inventory.get(ID).await),
-            _ => inventory.list(None, true, || ()).await.into_iter().flatten().collect(),
+            0 => Vec::from_iter(connection.get(ID).await),
+            _ => connection.list(None, true, || ()).await.into_iter().flatten().collect(),
         }
     };
     let found = RUNTIME.with(|runtime| runtime.block_on(ask));
     RUNTIME.with(|runtime| runtime.block_on(nodemeta::net::logout::finish()));
     for identity in &found {
-        let is_wanted = identity.instance_id.as_ref().is_some_and(|id| nodemeta::model::same_uuid(id, ID));
-        assert!(call == 1 || is_wanted, "{identity:?}");
+        assert!(call == 1 || identity.instance_id.as_deref() == Some(ID), "{identity:?}");
         oracle::check(identity);
     }
     !found.is_empty()

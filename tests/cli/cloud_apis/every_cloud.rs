@@ -28,7 +28,7 @@ macro_rules! on_each_cloud {
 mod records;
 
 on_each_cloud!(
-    [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt, proxmox: Proxmox]
+    [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt, proxmox: Proxmox, vsphere: VSphere]
     offline_and_api_never_send_nothing
     an_instance_is_found_by_id_provider_id_or_exact_name
     an_unknown_instance_is_exit_3
@@ -44,14 +44,14 @@ on_each_cloud!(
 
 // Proxmox's API knows no addresses, and costs a request for each VM.
 on_each_cloud!(
-    with_addresses [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt]
+    with_addresses [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt, vsphere: VSphere]
     the_api_fills_what_the_guest_lacks
     a_namesake_with_foreign_addresses_is_refused
     a_list_has_every_page
     the_config_may_be_saved_by_any_editor
 );
 
-// On OpenStack the metadata service tells of a resize.
+// On OpenStack the metadata service tells of a resize. vSphere's types have no names, and its tags cost a request.
 on_each_cloud!(
     refreshes [cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt]
     a_resize_reaches_the_agents_file_on_sighup
@@ -169,7 +169,7 @@ fn a_wrong_secret_is_tried_once_and_names_the_file<C: MockCloud>() {
     let api = CloudApi::<C>::start();
     api.cloud().change_secret();
     instance(&api.workstation(), &["get", C::ID]).fails(1).says(&api.server.url()).says(C::CONFIG_PATH);
-    assert_eq!(api.server.requests().len(), 1);
+    assert_eq!(api.server.requests().len(), 1 + C::REQUESTS_BEFORE_LOGIN);
     let identity = node(&api.guest()).show();
     assert_fields(&identity, json!({"instanceId": C::ID, "zone": null}));
     assert_warns(&identity, &["api", C::CONFIG_PATH]);

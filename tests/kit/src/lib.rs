@@ -24,7 +24,9 @@ mod vsphere_lab;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use cloud_api::{CloudApi, CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud, VSphere, VmEvent, VmEvents};
+pub use cloud_api::{
+    CloudApi, CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud, VSphere, VmEvent, VmEvents,
+};
 pub use drive::{fat_image, nova_drive};
 pub use identity::{
     addresses, assert_fields, assert_internal, assert_no_warnings, assert_nova_view, assert_warns, strings,

@@ -209,10 +209,8 @@ impl Api for VCenters {
                 [&vm.name, &vm.hostname].into_iter().flatten().any(|own| own.eq_ignore_ascii_case(name))
             })
         };
+        skipped.extend(answers.iter().flat_map(|(vcenter, found)| vcenter.left_out(&found.objects, is_named)));
         skipped.extend(twins::keep_one_for_each_uuid(&mut answers, is_named));
-        for (vcenter, Found { objects, .. }) in &answers {
-            skipped.extend(objects.withheld.keys().next().map(|vm| vcenter.unread(vm, objects)));
-        }
         let mut vms = Vec::new();
         for result in join_all(answers.into_iter().map(|(vcenter, found)| self.complete(vcenter, found))).await {
             match result {

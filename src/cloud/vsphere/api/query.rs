@@ -4,8 +4,6 @@ use super::objects::property::*;
 use super::objects::{TASK, VM};
 use super::xml::{Reference, Xml};
 
-/// A guest may report many NICs, and a reply is parsed whole.
-const VMS_A_PAGE: usize = 100;
 const PARENTS_A_PAGE: usize = 1000;
 
 const ENTITY: &str = "ManagedEntity";
@@ -23,9 +21,9 @@ pub fn vms_and_surroundings(vms: &[Reference], knows_failover: bool) -> Xml {
     arguments(wanted.into_iter().chain(start), PARENTS_A_PAGE)
 }
 
-pub fn vms_in(views: &[Reference], knows_failover: bool) -> Xml {
+pub fn vms_in(views: &[Reference], knows_failover: bool, page: usize) -> Xml {
     let start = views.iter().map(|view| object(view, true, [follow(&view.kind, "view", [])]));
-    arguments([vm_properties(knows_failover)].into_iter().chain(start), VMS_A_PAGE)
+    arguments([vm_properties(knows_failover)].into_iter().chain(start), page)
 }
 
 /// The objects in a view, and all that lies above them.

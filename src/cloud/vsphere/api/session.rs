@@ -171,7 +171,7 @@ impl Session {
             let Some(token) = token else { return Ok(()) };
             bytes += reply.body.len();
             if objects.count() == known || objects.count() > MAX_OBJECTS || bytes > MAX_MIB << 20 {
-                return Err(SoapError::Other(ApiError::TooLarge(format!(
+                return Err(SoapError::Other(ApiError::BadReply(format!(
                     "the list of {} does not end within the limit of 50,000 objects or {MAX_MIB} MiB; \
                      name fewer datacenters, or check for a proxy that mangles its paging",
                     self.endpoint.place

@@ -46,14 +46,17 @@ pub struct Tags {
 }
 
 #[derive(Deserialize)]
+#[serde(bound = "T: Deserialize<'de>")]
 struct Body<T> {
+    /// It may be null, but not missing.
+    #[serde(deserialize_with = "T::deserialize")]
     value: T,
 }
 
 #[derive(Deserialize)]
 struct Association {
     object_id: Reference,
-    tag_ids: Vec<String>,
+    tag_ids: Option<Vec<String>>,
 }
 
 /// A tag or a category.
@@ -75,13 +78,15 @@ impl Tags {
         for batch in objects.chunks(OBJECTS_A_REQUEST) {
             let body = json!({"object_ids": batch}).to_string();
             let reply = self.send(|| Request::post(url.clone(), JSON, body.clone())).await?;
-            let associations: Vec<Association> = self.value(&reply)?;
-            let tags = self.names("tag", associations.iter().flat_map(|each| each.tag_ids.clone()).collect()).await?;
+            let associations = self.value::<Option<Vec<Association>>>(&reply)?.unwrap_or_default();
+            let tags = self
+                .names("tag", associations.iter().flat_map(|each| each.tag_ids.iter().flatten().cloned()).collect())
+                .await?;
             let categories =
                 self.names("category", tags.values().filter_map(|tag| tag.category_id.clone()).collect()).await?;
             for Association { object_id, tag_ids } in associations {
                 let own = attached.entry(object_id).or_default();
-                for tag in tag_ids.iter().filter_map(|id| tags.get(id)) {
+                for tag in tag_ids.iter().flatten().filter_map(|id| tags.get(id)) {
                     let Some(category) = tag.category_id.as_ref().and_then(|id| categories.get(id)) else { continue };
                     own.entry(category.name.clone()).or_default().insert(tag.name.clone());
                 }
@@ -100,7 +105,7 @@ impl Tags {
         };
         if missing().is_some() {
             let reply = self.send(|| Request::get(url(&self.endpoint, &["tagging", "category"]))).await?;
-            self.names("category", self.value(&reply)?).await?;
+            self.names("category", self.value::<Option<_>>(&reply)?.unwrap_or_default()).await?;
         }
         missing().map_or(Ok(()), |name| {
             let why =

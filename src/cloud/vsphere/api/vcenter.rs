@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::try_join_all;
 
@@ -13,10 +14,11 @@ use super::tags::{Attached, Tags};
 use super::xml::Reference;
 use crate::cloud::CloudContext;
 use crate::cloud::vsphere::config::{Categories, VCenterConfig};
-use crate::model::swap_byte_order;
 use crate::model::text::{excerpt, join};
 use crate::net::ApiError;
 
+/// A guest may report many NICs, and a reply is parsed whole.
+const MAX_VMS_A_PAGE: usize = 100;
 const OBJECTS_A_REQUEST: usize = 1000;
 
 pub struct VCenter {
@@ -25,6 +27,7 @@ pub struct VCenter {
     pub datacenters: Vec<String>,
     soap: Soap,
     tags: Tags,
+    vms_a_page: AtomicUsize,
 }
 
 /// Some VMs of one vCenter.
@@ -39,7 +42,13 @@ impl VCenter {
     pub fn new(context: &CloudContext, config: VCenterConfig) -> Self {
         let datacenters = config.datacenters.clone();
         let endpoint = Arc::new(Endpoint::new(context, config));
-        Self { soap: Soap::new(endpoint.clone()), tags: Tags::new(endpoint.clone()), endpoint, datacenters }
+        Self {
+            soap: Soap::new(endpoint.clone()),
+            tags: Tags::new(endpoint.clone()),
+            vms_a_page: AtomicUsize::new(MAX_VMS_A_PAGE),
+            endpoint,
+            datacenters,
+        }
     }
 
     /// The `recorded` VM, and unless that runs with this UUID, each that has the UUID. The search is what shows that
@@ -65,9 +74,6 @@ impl VCenter {
             }
         }
         let mut others = session.find_by_uuid(uuid).await?;
-        if others.is_empty() {
-            others = session.find_by_uuid(&swap_byte_order(uuid)).await?;
-        }
         others.retain(|vm| !found.objects.vms.contains_key(vm));
         if !others.is_empty() {
             self.read(&session, &others, &mut found.objects).await?;
@@ -92,7 +98,17 @@ impl VCenter {
         }
     }
 
-    pub fn unread(&self, vm: &Reference, objects: &Objects) -> ApiError {
+    /// Why a listing lacks some of the `wanted` VMs, each cause with one example.
+    pub fn left_out(&self, objects: &Objects, wanted: impl Fn(&Record) -> bool) -> impl Iterator<Item = ApiError> {
+        let without_uuid = objects.vms.values().find(|vm| vm.uuid.is_none() && wanted(vm)).map(|vm| {
+            let (name, connection) = (vm.name.as_ref().unwrap_or(&vm.reference.id), excerpt(&vm.connection));
+            let why = format!("{} gives no UUID for the VM {}", self.endpoint.place, excerpt(name));
+            ApiError::BadReply(format!("{why}, which is {connection}; check its datastore"))
+        });
+        objects.withheld.keys().next().map(|vm| self.unread(vm, objects)).into_iter().chain(without_uuid)
+    }
+
+    fn unread(&self, vm: &Reference, objects: &Objects) -> ApiError {
         let id = self.endpoint.http.quote(&vm.id);
         match objects.withheld.get(vm).map(|fault| self.endpoint.http.quote(fault)) {
             Some(fault) if fault == "NoPermission" => self.endpoint.forbidden(&format!("{fault} for {id}")),
@@ -120,9 +136,19 @@ impl VCenter {
     }
 
     async fn read_views(&self, session: &Session) -> Result<Found, SoapError> {
-        let (views, mut found) = (self.views(session).await?, Found::of(session));
-        session.retrieve(query::vms_in(&views, session.service.knows_failover), &mut found.objects).await?;
-        Ok(found)
+        let views = self.views(session).await?;
+        loop {
+            let (page, mut found) = (self.vms_a_page.load(Ordering::Relaxed), Found::of(session));
+            let query = query::vms_in(&views, session.service.knows_failover, page);
+            match session.retrieve(query, &mut found.objects).await {
+                // With kube-proxy's IPVS mode, each guest reports the address of every Service.
+                Err(SoapError::Other(ApiError::TooLarge(why))) if page > 1 => {
+                    tracing::debug!("asking for smaller pages, since {why}");
+                    self.vms_a_page.store(page / 4, Ordering::Relaxed);
+                }
+                result => return result.map(|()| found),
+            }
+        }
     }
 
     async fn views(&self, session: &Session) -> Result<Vec<Reference>, SoapError> {
@@ -151,7 +177,7 @@ impl VCenter {
             let names = self.endpoint.http.quote(&join(all().map(|(_, datacenter)| &datacenter.name), ", "));
             let why = format!("{} has no datacenter \"{}\"", self.endpoint.place, excerpt(missing));
             let seen = if names.is_empty() { "none" } else { &names };
-            return Err(ApiError::Config(format!("{why}; check datacenters: its user sees {seen}")).into());
+            return Err(ApiError::Rejected(format!("{why}; check datacenters: its user sees {seen}")).into());
         }
         Ok(self.datacenters.iter().flat_map(|wanted| called(wanted)).collect())
     }

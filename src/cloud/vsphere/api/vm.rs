@@ -6,12 +6,11 @@ use super::tags::Attached;
 use crate::cloud::vsphere::addresses::NodeRules;
 use crate::cloud::vsphere::config::Categories;
 use crate::model::text::join;
-use crate::model::{Facts, Known, Resources, Vm, VmState, same_uuid};
+use crate::model::{Facts, Known, Resources, Vm, VmState};
 
 impl Record {
-    /// In either byte order.
     pub fn has_uuid(&self, uuid: &str) -> bool {
-        self.uuid.as_ref().is_some_and(|own| same_uuid(own, uuid))
+        self.uuid.as_deref() == Some(uuid)
     }
 
     pub fn runs(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::cloud_apis::caller::Caller;
 use crate::cloud_apis::{instance, listed, node};
 
 on_each_cloud!(
-    [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt, proxmox: Proxmox]
+    [openstack: OpenStack, cloudstack: CloudStack, qingcloud: QingCloud, ovirt: Ovirt, proxmox: Proxmox, vsphere: VSphere]
     show_get_and_list_agree
     a_listing_and_a_look_up_agree_in_each_state
     only_a_deleted_vm_is_missing
@@ -21,7 +21,7 @@ on_each_cloud!(
 );
 
 on_each_cloud!(
-    logins [openstack: OpenStack, ovirt: Ovirt]
+    logins [openstack: OpenStack, ovirt: Ovirt, vsphere: VSphere]
     overlapping_calls_share_one_login_even_if_they_are_given_up
 );
 
@@ -95,7 +95,7 @@ fn overlapping_calls_try_a_wrong_secret_once<C: MockCloud>() {
     for answer in caller(&api).get_all(&vec![Wanted::id(C::ID); 12]) {
         assert!(matches!(answer, Err(ApiError::Unauthorized(_))), "{answer:?}");
     }
-    assert_eq!(api.server.requests().len(), 1);
+    assert_eq!(api.server.requests().len(), 1 + C::REQUESTS_BEFORE_LOGIN);
 }
 
 fn overlapping_calls_share_one_login_even_if_they_are_given_up<C: MockCloud>() {
@@ -148,7 +148,7 @@ fn changed_credentials_are_noticed_and_read<C: MockCloud>() {
         assert!(caller.get(C::ID).is_err() && !caller.connection.files_changed());
         caller.connection = caller.runtime.block_on(caller.connection.reconnect()).unwrap();
     }
-    assert_eq!(api.server.requests().len(), 1);
+    assert_eq!(api.server.requests().len(), 1 + C::REQUESTS_BEFORE_LOGIN);
     link("new", "data");
     assert!(caller.connection.files_changed());
     caller.connection = caller.runtime.block_on(caller.connection.reconnect()).unwrap();

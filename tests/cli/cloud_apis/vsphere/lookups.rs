@@ -1,34 +1,22 @@
 //! The answers on which the controller evicts pods and deletes Nodes.
 
-use futures_util::future::join_all;
-use nodemeta::cli::Invocation;
-use nodemeta::cloud::{self, Api, CloudContext, Page, Wanted};
-use nodemeta::config::{CloudConfig, Layer, Setting};
+use nodemeta::cloud::{Page, Wanted};
 use nodemeta::model::{Locator, Vm, VmState};
 use nodemeta::net::ApiError;
 use testkit::{CloudApi, ID, MockCloud, Reply, Root, VSphere};
-use tokio::runtime::Runtime;
 
-/// The client that a controller has.
-pub struct Vcenters {
-    api: Box<dyn Api>,
-    runtime: Runtime,
-    _root: Root,
-}
+use crate::cloud_apis::caller::Caller;
+
+/// Asks about the VM with the UUID [`ID`].
+pub struct Vcenters(Caller);
 
 impl Vcenters {
     pub fn of(config: &str) -> Self {
-        let root = Root::empty();
-        let mut flags = Layer::default();
-        flags.add(Setting::Root, &root.arg(""), "root".into());
-        let context = Invocation::load(&flags).unwrap().context;
-        let config = CloudConfig::parse("vsphere.conf", config.as_bytes()).unwrap();
-        let api = (cloud::named("vsphere").unwrap().api)(&CloudContext::new(&context, config, true)).unwrap().unwrap();
-        Self { api, runtime: tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(), _root: root }
+        Self(Caller::new(&Root::empty().file(VSphere::CONFIG_PATH, config), VSphere::NAME))
     }
 
     pub fn get(&self, locator: &Locator) -> Result<Option<Vm>, ApiError> {
-        self.runtime.block_on(self.api.get(&Wanted { locator: locator.clone(), ..Wanted::id(ID) }))
+        self.0.get_all(&[Wanted { locator: locator.clone(), ..Wanted::id(ID) }]).remove(0)
     }
 
     fn state(&self, locator: &Locator) -> (VmState, String) {
@@ -44,7 +32,7 @@ impl Vcenters {
     }
 
     fn list(&self) -> Page {
-        self.runtime.block_on(self.api.page(None, None)).unwrap()
+        self.0.list().unwrap()
     }
 }
 
@@ -94,8 +82,8 @@ fn an_older_vcenter_is_not_asked_about_failovers() {
 #[test]
 fn only_a_missing_object_in_the_same_vcenter_is_a_missing_vm() {
     let (api, client, locator) = seen();
-    assert!(client.api.credential_scope(&locator).is_some());
-    assert_eq!(client.api.credential_scope(&Locator::new()), None);
+    assert!(client.0.connection.api().credential_scope(&locator).is_some());
+    assert_eq!(client.0.connection.api().credential_scope(&Locator::new()), None);
 
     api.cloud().hidden.push(VSphere::VM);
     client.fails(&locator, "NoPermission for vm-100");
@@ -109,7 +97,7 @@ fn only_a_missing_object_in_the_same_vcenter_is_a_missing_vm() {
 
     let mut elsewhere = locator.clone();
     elsewhere.insert("vcenter".into(), "other.invalid".into());
-    assert_eq!(client.api.credential_scope(&elsewhere), None);
+    assert_eq!(client.0.connection.api().credential_scope(&elsewhere), None);
     client.fails(&elsewhere, "not in the cloud config");
     api.cloud().instance_uuid = "aaaaaaaa-0000-4000-8000-000000000002";
     api.cloud().sessions.clear();
@@ -133,9 +121,10 @@ fn an_ended_login_is_never_a_missing_vm_and_look_ups_share_the_next() {
     assert_eq!(client.list().vms.len(), 1);
     let wanted = Wanted { locator: locator.clone(), ..Wanted::id(ID) };
     api.cloud().sessions.clear();
-    let answers = client.runtime.block_on(join_all((0..16).map(|_| client.api.get(&wanted))));
+    let answers = client.0.get_all(&vec![wanted.clone(); 16]);
     assert!(answers.iter().all(|answer| matches!(answer, Ok(Some(_)))), "{answers:?}");
-    assert_eq!((api.cloud().count("Login"), api.cloud().sessions.len()), (2, 2));
+    assert_eq!(api.cloud().count("Login"), 2);
+    assert_eq!(api.cloud().count("POST session"), 2);
     assert_eq!(client.list().vms.len(), 1);
     api.cloud().sessions.clear();
     assert_eq!(client.list().vms.len(), 1);
@@ -143,7 +132,7 @@ fn an_ended_login_is_never_a_missing_vm_and_look_ups_share_the_next() {
     api.cloud().sessions.clear();
     api.cloud().change_secret();
     api.cloud().vms.clear();
-    let answers = client.runtime.block_on(join_all((0..16).map(|_| client.api.get(&wanted))));
+    let answers = client.0.get_all(&vec![wanted.clone(); 16]);
     assert!(answers.iter().all(Result::is_err), "{answers:?}");
     client.fails(&locator, "check user and password");
     assert_eq!(api.cloud().count("Login"), 4);
@@ -193,7 +182,7 @@ fn a_vcenter_that_is_down_costs_only_the_vms_that_may_be_there() {
 }
 
 #[test]
-fn a_steady_listing_is_its_pages_and_two_requests_and_a_joining_node_four_at_most() {
+fn a_steady_listing_is_its_pages_and_two_requests_and_a_new_vm_three() {
     let (api, client, _) = seen();
     (1..500).for_each(|number| api.cloud().add(&VSphere::other_id(number), "other"));
     client.list();
@@ -201,8 +190,18 @@ fn a_steady_listing_is_its_pages_and_two_requests_and_a_joining_node_four_at_mos
     assert_eq!(client.list().vms.len(), 500);
     assert_eq!(api.cloud().calls.len(), 5 + 2);
     api.cloud().calls.clear();
-    api.cloud().vm().uuid = "01020304-0506-4708-8000-000000000000".into();
-    let swapped = Wanted::id(&VSphere::swapped(&api.cloud().vm().uuid));
-    assert_eq!(client.runtime.block_on(client.api.get(&swapped)).unwrap().unwrap().id(), api.cloud().vm().uuid);
-    assert_eq!(api.cloud().calls.len(), 4);
+    client.state(&Locator::new());
+    assert_eq!(api.cloud().calls, ["FindAllByUuid", "RetrievePropertiesEx", "POST tagging/tag-association"]);
+}
+
+#[test]
+fn pages_get_smaller_while_their_guests_report_too_much() {
+    let (api, client, _) = seen();
+    (1..30).for_each(|number| api.cloud().add(&VSphere::other_id(number), "other"));
+    let real = api.handler();
+    api.server.set_handler(move |request| match real(request) {
+        reply if String::from_utf8_lossy(&reply.body).matches("<GuestNicInfo>").count() > 10 => Reply::endless(),
+        reply => reply,
+    });
+    assert_eq!(client.list().vms.len(), 30);
 }

@@ -127,7 +127,7 @@ fn a_login_that_is_granted_after_sigterm_is_ended() {
     let agent = node.spawn(&["run"]);
     gate.wait();
     agent.stop();
-    assert_eq!((api.cloud().count("Login"), api.cloud().sessions.len()), (1, 0));
+    assert_eq!(api.cloud().calls, ["RetrieveServiceContent", "Login", "Logout"]);
 }
 
 #[test]

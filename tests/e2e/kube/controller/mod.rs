@@ -6,6 +6,7 @@ mod lifecycle;
 mod nova;
 mod proxmox;
 mod sync;
+mod vsphere;
 
 use serde_json::{Value, json};
 use testkit::*;

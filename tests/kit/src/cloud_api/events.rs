@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud};
+use super::{CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud, VSphere};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum VmEvent {
@@ -75,6 +75,17 @@ impl VmEvents for Proxmox {
             }
             Delete => drop(self.vms.remove(at)),
             Corrupt => self.vms[at].config = json!({"smbios1": []}),
+        }
+    }
+}
+
+impl VmEvents for VSphere {
+    fn apply(&mut self, id: &str, event: VmEvent) {
+        let vm = self.vms.values_mut().find(|vm| vm.uuid == id).unwrap();
+        match event {
+            Start | Stop | Pause => vm.power = ["poweredOn", "poweredOff", "suspended"][event as usize],
+            Delete => self.vms.retain(|_, vm| vm.uuid != id),
+            Corrupt => vm.connection = "invalid",
         }
     }
 }

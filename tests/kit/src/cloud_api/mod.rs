@@ -35,6 +35,16 @@ pub trait MockCloud: Default + Send + 'static {
     const ZONE: &str;
     /// Where under a root the credentials go.
     const CONFIG_PATH: &str = "etc/kubernetes/cloud.conf";
+    const REQUESTS_BEFORE_LOGIN: usize = 0;
+
+    fn is_login(request: &Request) -> bool {
+        request.method == "POST"
+    }
+
+    /// A request that is made once for each login, such as the logout.
+    fn comes_with_login(request: &Request) -> bool {
+        request.path == Ovirt::LOGOUT_PATH
+    }
 
     /// A guest of the instance [`Self::ID`], with no credentials.
     fn guest() -> Root;
@@ -95,11 +105,11 @@ impl<C: MockCloud> CloudApi<C> {
         Root::empty().file(C::CONFIG_PATH, self.config())
     }
 
-    /// How many logins there have been, and how many other requests, logouts aside.
+    /// How many logins there have been, and how many other requests, but for those that come with a login.
     pub fn requests(&self) -> (usize, usize) {
         let mut requests = self.server.requests();
-        requests.retain(|request| request.path != Ovirt::LOGOUT_PATH);
-        let logins = requests.iter().filter(|request| request.method == "POST").count();
+        requests.retain(|request| !C::comes_with_login(request));
+        let logins = requests.iter().filter(|request| C::is_login(request)).count();
         (logins, requests.len() - logins)
     }
 }

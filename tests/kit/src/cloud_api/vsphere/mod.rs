@@ -104,6 +104,18 @@ impl MockCloud for VSphere {
     const MAC: &str = "00:50:56:00:00:01";
     const ZONE: &str = "zone-a";
     const CONFIG_PATH: &str = "etc/kubernetes/vsphere.conf";
+    const REQUESTS_BEFORE_LOGIN: usize = 1;
+
+    fn is_login(request: &Request) -> bool {
+        String::from_utf8_lossy(&request.body).contains("<Login ")
+    }
+
+    /// The tagging service's login and its names are among them.
+    fn comes_with_login(request: &Request) -> bool {
+        let calls = |method: &&str| String::from_utf8_lossy(&request.body).contains(&format!("<{method} "));
+        ["RetrieveServiceContent", "CreateContainerView", "Logout"].iter().any(calls)
+            || !(request.path == "/sdk" || request.path.ends_with("/tag-association"))
+    }
 
     /// The firmware alone names no cloud, so it has a config without credentials.
     fn guest() -> Root {
