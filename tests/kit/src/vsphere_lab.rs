@@ -1,7 +1,7 @@
 //! VMware's vCenter simulator, for one test. `tests/lab/vsphere/README.md` lists its VMs.
 
-use std::net::TcpListener;
 use std::process::Command;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -20,7 +20,9 @@ impl VSphereLab {
 
     /// `flags` are those of `tests/lab/vsphere/up`.
     pub fn up(flags: &[&str]) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        // Below the ports that the kernel hands out.
+        static NEXT_PORT: AtomicU16 = AtomicU16::new(18989);
+        let port = NEXT_PORT.fetch_add(1, Ordering::Relaxed);
         let folder = temp_dir();
         let mut up = Command::new(repo("tests/lab/vsphere/up"));
         run_tool(up.args(["--port", &port.to_string()]).args(flags).arg(folder.path().join("lab")));

@@ -68,6 +68,7 @@ impl Endpoint {
                 let why = format!("the reply of {} is over the limit of {}", reply.place(), xml::LIMITS);
                 return Err(ApiError::TooLarge(why).into());
             }
+            Err(_) if reply.body.starts_with(b"{") => return Err(self.foreign(reply).into()),
             Err(Unreadable::Malformed) => {
                 let why = format!("{} answered with cut or malformed XML", reply.place());
                 let message = format!("{why}; check {}, and any proxy", self.place);
