@@ -6,6 +6,7 @@ mod rights;
 mod scheduling;
 mod side_by_side;
 mod upgrade;
+mod vsphere;
 
 use std::process::Command;
 
