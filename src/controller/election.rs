@@ -9,13 +9,15 @@ use super::LEASE;
 use crate::config::LeaseName;
 use crate::context::Context;
 use crate::daemon::LogOnce;
-use crate::kube::Client;
 use crate::kube::credentials::SERVICE_ACCOUNT;
+use crate::kube::{Client, Error};
 use crate::net::backoff::backoff;
 
 const DURATION_SECONDS: u64 = 15;
 /// The Lease is renewed when this much of it is left.
 const GRACE_SECONDS: u64 = 10;
+/// For the check of the Lease and the write together. The Lease lasts at least twice as long.
+const GUARDED_WRITE_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Election {
     client: Client,
@@ -45,6 +47,18 @@ impl Election {
         let Some((namespace, name)) = &self.lease else { return true };
         let lease = self.client.read_lease(namespace, name).await;
         lease.is_ok_and(|lease| lease.is_some_and(|lease| lease.holder_identity.as_ref() == Some(&self.identity)))
+    }
+
+    /// Makes a write that only the leader may make.
+    pub async fn while_leading<T>(&self, write: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let guarded = async {
+            if !self.is_held().await {
+                return Err(Error::Connection("this replica cannot confirm that it holds the Lease".into()));
+            }
+            write.await
+        };
+        let late = || Err(Error::Connection("the API server gave no answer in time".into()));
+        timeout(GUARDED_WRITE_LIMIT, guarded).await.unwrap_or_else(|_| late())
     }
 
     /// Spares the next leader the wait, if the server answers soon.

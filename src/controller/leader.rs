@@ -3,26 +3,24 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kube::runtime::reflector::Store;
-use tokio::time::timeout;
 
-use super::{CLOUD, Controller, surroundings};
+use super::{CERTIFICATES, CLOUD, Controller, serving_certs, surroundings};
 use crate::daemon;
 use crate::inventory::{Listener, ListingEnd, News};
-use crate::kube::{CachedNode, Error, Queue, write_result};
-use crate::node::{Cluster, Heartbeat, NODE_LEASES, Node, Request, Write, WriteError};
+use crate::kube::{CachedNode, Queue, write_result};
+use crate::node::{Approver, Cluster, Heartbeat, NODE_LEASES, Node, Request, Write, WriteError};
 
 const NODES_AT_ONCE: u16 = 16;
 /// The name under which the API server records our writes, apart from the agent's.
-const FIELD_MANAGER: &str = "nodemeta-controller";
-/// For the check of the Lease and the write together. The Lease lasts at least twice as long.
-const GUARDED_WRITE_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const FIELD_MANAGER: &str = "nodemeta-controller";
 
 pub struct Leader {
     pub cluster: RefCell<Cluster>,
-    queue: Queue,
+    pub approver: RefCell<Approver>,
+    pub queue: Queue,
 }
 
 /// One term of office.
@@ -35,7 +33,11 @@ pub(super) async fn lead(controller: &Controller) {
     tracing::info!("this replica is the leader");
     controller.nodes.wait_until_ready().await.ok();
     let (queue, names) = Queue::new();
-    let leader = Rc::new(Leader { cluster: RefCell::new(Cluster::new(controller.rules.clone())), queue });
+    let leader = Rc::new(Leader {
+        cluster: RefCell::new(Cluster::new(controller.rules.clone())),
+        approver: RefCell::default(),
+        queue,
+    });
     controller.leader.replace(Some(leader.clone()));
     let term = Term { controller, leader };
     term.leader.observe_all(&controller.nodes);
@@ -44,6 +46,7 @@ pub(super) async fn lead(controller: &Controller) {
         _ = controller.inventory.run(&term) => {}
         () = names.reconcile(controller.nodes.clone(), NODES_AT_ONCE, |cached| term.reconcile(cached)) => {}
         () = follow_surroundings => {}
+        () = serving_certs::follow(controller, &term.leader) => {}
     }
 }
 
@@ -52,6 +55,7 @@ impl Drop for Term<'_> {
         self.controller.leader.take();
         self.controller.inventory.clear();
         self.controller.log.warn(CLOUD, None);
+        self.controller.log.warn(CERTIFICATES, None);
     }
 }
 
@@ -127,12 +131,13 @@ impl Term<'_> {
                     self.leader.cluster.borrow_mut().lease_read(name, asked, heartbeat);
                 }
                 None => {
+                    let wake = serving_certs::reconcile(self.controller, &self.leader, name).await;
                     let cluster = self.leader.cluster.borrow();
                     tracing::debug!(
                         "Node {name}: reconciled version {}",
                         cluster.node(name)?.metadata.resource_version
                     );
-                    return step.wake;
+                    return step.wake.into_iter().chain(wake).min();
                 }
             }
         }
@@ -141,7 +146,7 @@ impl Term<'_> {
     async fn write(&self, node: &Node, write: &Write) {
         let Controller { client, counters, events, context, .. } = self.controller;
         let result = match write.needs_leadership() {
-            true => self.write_while_leading(node, write).await,
+            true => self.controller.election.while_leading(client.write(node, write, Some(FIELD_MANAGER))).await,
             false => client.write(node, write, Some(FIELD_MANAGER)).await,
         };
         let error = result.as_ref().err().map(WriteError::from);
@@ -165,16 +170,5 @@ impl Term<'_> {
         if known.is_some_and(|uid| node.as_ref().is_none_or(|node| node.metadata.uid == uid)) {
             self.leader.take(name, node);
         }
-    }
-
-    async fn write_while_leading(&self, node: &Node, write: &Write) -> Result<Option<Arc<Node>>, Error> {
-        let guarded = async {
-            if !self.controller.election.is_held().await {
-                return Err(Error::Connection("this replica cannot confirm that it holds the Lease".into()));
-            }
-            self.controller.client.write(node, write, Some(FIELD_MANAGER)).await
-        };
-        let late = || Err(Error::Connection("the API server gave no answer in time".into()));
-        timeout(GUARDED_WRITE_LIMIT, guarded).await.unwrap_or_else(|_| late())
     }
 }

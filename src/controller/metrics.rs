@@ -5,7 +5,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use strum::VariantArray;
 
-use super::{CLOUD, Controller, LEASE, NODES};
+use super::{CERTIFICATES, CLOUD, Controller, LEASE, NODES};
 use crate::daemon::http::Pages;
 use crate::daemon::metrics::{Labelled, flag, new_page, render};
 use crate::node::{Action, Answers, Cluster};
@@ -16,6 +16,7 @@ pub struct Counters {
     actions: Labelled<1, Counter>,
     listings: Labelled<1, Counter>,
     failed_events: Counter,
+    approvals: Counter,
 }
 
 impl Counters {
@@ -30,6 +31,11 @@ impl Counters {
 
     pub fn action(&self, action: Action) {
         self.actions.get_or_create(&[("action", action.into())]).inc();
+    }
+
+    pub fn approval(&self) {
+        self.write("approval", "ok");
+        self.approvals.inc();
     }
 
     pub fn listing(&self, succeeded: bool) {
@@ -50,7 +56,7 @@ fn tally<T: VariantArray + Copy + Into<&'static str>>(
 
 impl Pages for Controller {
     fn readiness(&self) -> Result<String, String> {
-        match self.log.first(&[NODES, LEASE, CLOUD]) {
+        match self.log.first(&[NODES, LEASE, CLOUD, CERTIFICATES]) {
             Some(problem) => Err(problem),
             None if !self.has_listed_nodes.get() => Err("listing the Nodes".into()),
             None => Ok(String::new()),
@@ -58,7 +64,7 @@ impl Pages for Controller {
     }
 
     fn metrics_page(&self) -> String {
-        let Counters { writes, actions, listings, failed_events } = self.counters.clone();
+        let Counters { writes, actions, listings, failed_events, approvals } = self.counters.clone();
         // A series that starts at zero lets a query see its first increase.
         Action::VARIANTS.iter().for_each(|action| _ = actions.get_or_create(&[("action", action.into())]));
         let mut page = new_page("nodemeta_controller", self.readiness().is_ok());
@@ -70,7 +76,12 @@ impl Pages for Controller {
         page.register("actions", "Lifecycle actions taken", actions);
         let dropped = ConstCounter::new(self.events.dropped() + failed_events.get());
         page.register("events_dropped", "Events that were refused, or found their queue full", dropped);
+        page.register("serving_certs_approved", "Requests for a serving certificate that were approved", approvals);
         if let Some(leader) = self.leader() {
+            let (approver, now) = (leader.approver.borrow(), crate::daemon::now());
+            let pending = approver.pending(&leader.cluster.borrow(), &self.inventory.answers(), now);
+            let help = "Pending requests for a serving certificate, of the last 20 minutes";
+            page.register("serving_certs_pending", help, ConstGauge::new(pending as i64));
             register_cluster(&mut page, &leader.cluster.borrow(), &self.inventory.answers());
         }
         render(&page)

@@ -7,6 +7,7 @@ mod connect;
 mod election;
 mod leader;
 mod metrics;
+mod serving_certs;
 mod surroundings;
 
 use std::cell::{Cell, RefCell};
@@ -34,6 +35,7 @@ const WATCH_SECONDS: u32 = 30;
 const NODES: &str = "nodes";
 const LEASE: &str = "lease";
 const CLOUD: &str = "cloud";
+const CERTIFICATES: &str = "certificates";
 
 struct Controller {
     context: Context,

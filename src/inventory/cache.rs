@@ -161,5 +161,5 @@ fn describe(connection: &Connection, vm: Vm) -> Option<Instance> {
     let parse_provider_id = connection.cloud().parse_provider_id;
     let desired = Desired::of(&identity, parse_provider_id, connection.conventions(), connection.settings())?;
     let scope = connection.api().credential_scope(&vm.locator);
-    Some(Instance::new(vm, identity, desired, scope))
+    Some(Instance::new(vm, identity, desired, connection.conventions(), scope))
 }

@@ -1,5 +1,6 @@
 //! The client for Kubernetes, and its I/O. It decides nothing.
 
+mod certificates;
 mod client;
 mod connection;
 pub mod credentials;
@@ -14,6 +15,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use certificates::CachedRequest;
 pub use client::{Client, MAX_OBJECT};
 use credentials::{Access, Credentials};
 pub use error::Error;

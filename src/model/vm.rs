@@ -1,6 +1,7 @@
 //! One record of a VM, whether it came from a listing, a look-up or the agent's own query.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use super::{Facts, InstanceState, Known};
 
@@ -33,6 +34,8 @@ pub struct Vm {
     pub locator: Locator,
     /// The command that makes the VM run again from this status, if there is one.
     pub start_command: Option<String>,
+    /// The static addresses that its config tells the guest to take. Unlike those in `facts`, it may not have them.
+    pub configured_ips: Vec<IpAddr>,
 }
 
 impl Vm {
@@ -42,7 +45,14 @@ impl Vm {
             VmState::Off | VmState::OffWithTask => InstanceState::Stopped,
             VmState::Other | VmState::Restorable | VmState::Deleted => InstanceState::Other,
         });
-        Self { facts, state, status: status.into(), locator: Locator::new(), start_command: None }
+        Self {
+            facts,
+            state,
+            status: status.into(),
+            locator: Locator::new(),
+            start_command: None,
+            configured_ips: Vec::new(),
+        }
     }
 
     pub fn id(&self) -> &str {

@@ -20,8 +20,10 @@ mod time;
 mod writes;
 
 pub use cluster::{Answer, Answers, Cluster, Fault, Instance, Question, Review, Rules, State, Urgency};
+pub use cluster::{Approval, ApprovalStep, Approver};
 pub use desired::Desired;
 pub use duties::lifecycle::{Action, Heartbeat, Withheld};
+pub use duties::serving_certs::{CertificateNames, SERVING_SIGNER, ServingRequest};
 pub use duties::{MEMBER_LABELS, NODE_LEASES, Right, rights, storage_zones};
 pub use edit::{Edit, Op, Write, WriteKind};
 pub use finding::{Finding, FindingKind};

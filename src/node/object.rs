@@ -99,6 +99,11 @@ impl Node {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
+    /// Of any type.
+    pub(super) fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().flat_map(|address| address.address.parse()).map(|ip: IpAddr| ip.to_canonical())
+    }
+
     /// The first of each family, in their order.
     pub fn first_internal_ips(&self) -> Vec<IpAddr> {
         let internal = self.addresses.iter().filter(|address| address.type_ == "InternalIP");

@@ -50,6 +50,10 @@ impl Condition {
         identity.hash(&mut hasher);
         Self { identity: hasher.finish(), subject, message }
     }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
 }
 
 impl From<Message> for Condition {

@@ -6,6 +6,7 @@ mod history;
 mod properties;
 mod run;
 mod scenarios;
+mod serving_certs;
 mod world;
 
 use std::thread;

@@ -201,6 +201,8 @@ impl World {
             desired,
             ips: vec![[192, 0, 2, 1].into()],
             external_ips_are_known: true,
+            addresses_come_from_guest: false,
+            configured_ips: Vec::new(),
             other_provider_id: None,
             name: None,
             hostname: None,

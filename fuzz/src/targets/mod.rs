@@ -3,6 +3,7 @@
 mod apis;
 mod audit;
 mod capture;
+mod certificates;
 mod config;
 mod credentials;
 mod documents;
@@ -27,6 +28,7 @@ pub static ALL: &[Target] = &[
     apis::TARGET,
     audit::TARGET,
     capture::TARGET,
+    certificates::TARGET,
     config::TARGET,
     credentials::TARGET,
     documents::TARGET,

@@ -48,7 +48,12 @@ fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
     Ok(Provider {
         sources: vec![firmware(context), Reader::hostname_only(context)],
         overrides: Facts::default(),
-        conventions: Conventions { cloud: CLOUD.name, provider_id_format: "proxmox://{id}", ..Conventions::default() },
+        conventions: Conventions {
+            cloud: CLOUD.name,
+            provider_id_format: "proxmox://{id}",
+            addresses_come_from_guest: true,
+            ..Conventions::default()
+        },
         warnings: Vec::new(),
     })
 }

@@ -138,6 +138,12 @@ impl Record {
         self.listed.iter().chain(&self.by_id).map(|(_, time)| *time).max()
     }
 
+    /// The same, if that answer is the one that counts.
+    pub fn confirmed_at(&self) -> Option<Instant> {
+        let (latest, asked) = self.listed.iter().chain(&self.by_id).max_by_key(|(_, asked)| *asked)?;
+        (self.answer() == Some(latest)).then_some(*asked)
+    }
+
     pub fn locator(&self) -> Option<&Locator> {
         let listed = self.listed.as_ref().map(|(answer, _)| answer);
         self.answer().into_iter().chain(listed).find_map(Answer::instance).map(|instance| &instance.locator)

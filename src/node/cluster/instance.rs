@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use aws_lc_rs::digest::{SHA256, digest};
 
 use crate::model::text::join;
-use crate::model::{Identity, Locator, Vm, VmState};
+use crate::model::{Conventions, Identity, Locator, Vm, VmState};
 use crate::node::Desired;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -18,6 +18,10 @@ pub struct Instance {
     /// Of any kind.
     pub ips: Vec<IpAddr>,
     pub external_ips_are_known: bool,
+    /// `ips` and `hostname` only repeat what the guest says.
+    pub addresses_come_from_guest: bool,
+    /// See [`Vm::configured_ips`].
+    pub configured_ips: Vec<IpAddr>,
     /// The form of its provider ID that does not hold its id, if the cloud has one.
     pub other_provider_id: Option<String>,
     pub name: Option<String>,
@@ -33,7 +37,13 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn new(vm: Vm, identity: Identity, mut desired: Desired, credential_scope: Option<String>) -> Self {
+    pub fn new(
+        vm: Vm,
+        identity: Identity,
+        mut desired: Desired,
+        conventions: &Conventions,
+        credential_scope: Option<String>,
+    ) -> Self {
         // An instance that is being built, or whose cell is down, may get its zone yet.
         desired.zone_pending = identity.zone.is_none() && vm.state != VmState::Running;
         let facts = &vm.facts;
@@ -42,6 +52,8 @@ impl Instance {
             desired,
             ips: [facts.fixed_ips.items(), facts.external_ips.items()].concat(),
             external_ips_are_known: !facts.external_ips.is_unknown(),
+            addresses_come_from_guest: conventions.addresses_come_from_guest,
+            configured_ips: vm.configured_ips,
             other_provider_id: facts.other_provider_id.value().cloned(),
             name: identity.name,
             hostname: identity.hostname,

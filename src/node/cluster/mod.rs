@@ -1,6 +1,7 @@
 //! The view of the controller and `audit`: every Node, beside all that the cloud's API has said.
 
 mod answers;
+mod approver;
 mod census;
 mod instance;
 mod lookup;
@@ -10,10 +11,12 @@ mod tracked;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 pub use self::answers::{Answer, Answers, Fault, Question, Urgency};
+pub use self::approver::{Approval, ApprovalStep, Approver};
 use self::census::Census;
 pub use self::instance::Instance;
 use self::lookup::Ids;
@@ -49,6 +52,8 @@ pub struct Cluster {
     nodes: BTreeMap<String, Tracked>,
     /// Each id that a Node's VM may have, with that Node's name.
     ids: BTreeSet<(String, String)>,
+    /// The same for each address of a Node. Only `approve-serving-certs` needs it.
+    ips: BTreeSet<(IpAddr, String)>,
     control_plane: BTreeSet<String>,
     /// Another cloud controller renews its Lease.
     pub cloud_controller_runs: bool,
@@ -59,9 +64,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(rules: Rules) -> Self {
-        let (nodes, ids, control_plane, census) = Default::default();
+        let (nodes, ids, ips, control_plane, census) = Default::default();
         let (next_turn, last_deletion) = (None, None);
-        Self { rules, nodes, ids, control_plane, cloud_controller_runs: false, next_turn, last_deletion, census }
+        Self { rules, nodes, ids, ips, control_plane, cloud_controller_runs: false, next_turn, last_deletion, census }
     }
 
     /// Takes a version of a Node, and gives the other Nodes that it may concern.
@@ -122,6 +127,9 @@ impl Cluster {
     fn insert(&mut self, tracked: Tracked) {
         let name = tracked.node.name().to_owned();
         self.ids.extend(tracked.ids.all().map(|id| (id.clone(), name.clone())));
+        if self.rules.settings.cluster.approve_serving_certs {
+            self.ips.extend(tracked.node.ips().map(|ip| (ip, name.clone())));
+        }
         self.control_plane.extend(is_control_plane(&tracked.node).then(|| name.clone()));
         self.nodes.insert(name, tracked);
     }
@@ -129,6 +137,7 @@ impl Cluster {
     fn remove(&mut self, name: &str) -> Option<Tracked> {
         let tracked = self.nodes.remove(name)?;
         tracked.ids.all().for_each(|id| _ = self.ids.remove(&(id.clone(), name.to_owned())));
+        tracked.node.ips().for_each(|ip| _ = self.ips.remove(&(ip, name.to_owned())));
         self.control_plane.remove(name);
         Some(tracked)
     }
@@ -141,6 +150,11 @@ impl Cluster {
     fn nodes_with_id<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a str> {
         let from = self.ids.range((id.to_owned(), String::new())..);
         from.take_while(move |(other, _)| other == id).map(|(_, name)| name.as_str())
+    }
+
+    pub(super) fn nodes_with_ip(&self, ip: IpAddr) -> impl Iterator<Item = &str> {
+        let from = self.ips.range((ip, String::new())..);
+        from.take_while(move |(other, _)| *other == ip).map(|(_, name)| name.as_str())
     }
 
     /// Whether any Node's VM may have this id.

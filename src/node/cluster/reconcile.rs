@@ -96,7 +96,13 @@ impl Cluster {
         Vec::new()
     }
 
-    fn with_subject<T>(&self, name: &str, answers: &Answers, now: Now, with: impl FnOnce(&Subject) -> T) -> Option<T> {
+    pub(super) fn with_subject<T>(
+        &self,
+        name: &str,
+        answers: &Answers,
+        now: Now,
+        with: impl FnOnce(&Subject) -> T,
+    ) -> Option<T> {
         let tracked = self.nodes.get(name).filter(|tracked| tracked.is_selected)?;
         let lookup = &tracked.lookup(answers, &self.rules);
         Some(with(&Subject { node: tracked.view(), lookup, tracked, cluster: self, answers, now }))
@@ -132,7 +138,7 @@ impl Subject<'_> {
         step
     }
 
-    fn questions(&self, listing_will_do: bool) -> Vec<Question> {
+    pub(super) fn questions(&self, listing_will_do: bool) -> Vec<Question> {
         let (node, lookup) = (self.node, self.lookup);
         let urgency = match node.ready {
             _ if node.is_joining() => Urgency::Joining,

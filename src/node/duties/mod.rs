@@ -8,6 +8,7 @@ pub(super) mod labels;
 pub(super) mod lifecycle;
 mod polling;
 mod provider_id;
+pub(super) mod serving_certs;
 pub(super) mod status;
 mod storage;
 
@@ -21,7 +22,7 @@ use super::{Desired, Node, Options, Plan, Review};
 use crate::config::Settings;
 
 /// Edits are made in this order, and a duty sees what those before it have found.
-pub(super) const ALL: [Duty; 10] = [
+pub(super) const ALL: [Duty; 11] = [
     addresses::DUTY,
     provider_id::DUTY,
     labels::DUTY,
@@ -30,6 +31,7 @@ pub(super) const ALL: [Duty; 10] = [
     instance::DUTY,
     hosts::DUTY,
     storage::DUTY,
+    serving_certs::DUTY,
     polling::DUTY,
     status::DUTY,
 ];

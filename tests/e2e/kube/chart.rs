@@ -31,7 +31,7 @@ fn helm(cluster: &Cluster, args: &[&str]) -> String {
 }
 
 /// A release with a controller, installed in the namespace `default`. Nothing runs its pods.
-struct Release {
+pub struct Release {
     name: &'static str,
     container: Value,
     /// The controller's account.
@@ -48,16 +48,16 @@ impl Release {
         Self { name, container, kubeconfig }
     }
 
-    fn of_controller(name: &'static str, options: &[&str]) -> Self {
+    pub fn of_controller(name: &'static str, options: &[&str]) -> Self {
         Self::install(name, &[&["--set", CONTROLLER, "--set", "agent.enabled=false"], options].concat())
     }
 
-    fn args(&self) -> Vec<&str> {
+    pub fn args(&self) -> Vec<&str> {
         self.container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()).collect()
     }
 
     /// The program with the controller's account, and the cloud's credentials in `root`.
-    fn nodemeta(&self, root: &Root) -> Nodemeta {
+    pub fn nodemeta(&self, root: &Root) -> Nodemeta {
         root.write("kubeconfig", &self.kubeconfig);
         Nodemeta::without_metadata(root).with(&["--kubeconfig", &root.arg("kubeconfig")])
     }

@@ -4,6 +4,7 @@
 //! A privileged test process that links this crate loses its network before `main`, and keeps
 //! only a loopback of its own. So whatever needs downloading is installed by `tests/e2e/run`.
 
+mod certificate_request;
 mod cloud_api;
 mod drive;
 mod identity;
@@ -24,6 +25,7 @@ mod vsphere_lab;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use certificate_request::{CertificateRequest, der};
 pub use cloud_api::{
     CloudApi, CloudStack, MockCloud, OpenStack, Ovirt, Proxmox, QingCloud, VSphere, VmEvent, VmEvents,
 };

@@ -1,6 +1,7 @@
 //! A VM's entry in the cluster's list and its config, as our record of it.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -99,6 +100,7 @@ pub struct Config {
     name: Text,
     sku: Option<String>,
     nics: Vec<Nic>,
+    static_ips: Vec<IpAddr>,
 }
 
 #[derive(Deserialize)]
@@ -129,6 +131,8 @@ impl TryFrom<RawConfig> for Config {
         let numbered =
             |(key, value): (&String, &Value)| Some((key.strip_prefix("net")?.parse().ok()?, nic(value.as_str()?)));
         let nics: BTreeMap<u8, Nic> = raw.others.iter().filter_map(numbered).collect();
+        let ip_configs = raw.others.iter().filter(|(key, _)| key.starts_with("ipconfig"));
+        let static_ips = ip_configs.filter_map(|(_, value)| value.as_str()).flat_map(static_ips).collect();
         let is_template = raw.template == Some(Flag(true));
         Ok(Self {
             is_template,
@@ -136,6 +140,7 @@ impl TryFrom<RawConfig> for Config {
             name: raw.name,
             sku: sku.filter(|sku| is_type_name(sku)),
             nics: nics.into_values().collect(),
+            static_ips,
         })
     }
 }
@@ -143,6 +148,12 @@ impl TryFrom<RawConfig> for Config {
 /// `key=value,…`
 fn properties(text: &str) -> BTreeMap<&str, &str> {
     text.split(',').filter_map(|pair| pair.split_once('=')).collect()
+}
+
+/// From `ip=192.0.2.5/24,gw=192.0.2.1,ip6=auto`.
+fn static_ips(text: &str) -> Vec<IpAddr> {
+    let properties = properties(text);
+    ["ip", "ip6"].into_iter().filter_map(|key| properties.get(key)?.split('/').next()?.parse().ok()).collect()
 }
 
 /// The MAC's key is the card's model, as in `virtio=BC:24:11:00:00:01,bridge=vmbr0`.
@@ -200,7 +211,12 @@ impl Resource {
             (status, ..) => status.to_owned(),
         };
         let facts = Facts { zone: zones.of(&self.node), ..self.facts(id, region, config) };
-        Vm { locator: Place { region, vmid }.locator(), start_command, ..Vm::new(facts, state, excerpt(&status)) }
+        Vm {
+            locator: Place { region, vmid }.locator(),
+            start_command,
+            configured_ips: config.static_ips.clone(),
+            ..Vm::new(facts, state, excerpt(&status))
+        }
     }
 
     pub fn provider_id(&self, region: &str) -> String {

@@ -5,6 +5,7 @@ mod incidents;
 mod lifecycle;
 mod nova;
 mod proxmox;
+mod serving_certs;
 mod sync;
 mod vsphere;
 
