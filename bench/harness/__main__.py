@@ -13,7 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import install, network, report
-from .cases import agent, api, boot, controller, fleet, footprint, nova, outages, proxmox, scale, startup, vsphere
+from .cases import (
+    agent,
+    api,
+    boot,
+    certificates,
+    controller,
+    fleet,
+    footprint,
+    nova,
+    outages,
+    proxmox,
+    scale,
+    startup,
+    vsphere,
+)
 from .context import BenchError, Context
 
 
@@ -57,6 +71,7 @@ SUITES = {
         "Baseline",
         {
             "nodes": Case(controller.nodes, (install.kubernetes_lab,)),
+            "serving-certs": Case(certificates.approvals, (install.kubernetes_lab,)),
             "proxmox": Case(proxmox.steady_pass, (install.kubernetes_lab,)),
             "vsphere": Case(vsphere.controller_costs, (install.kubernetes_lab,)),
         },

@@ -68,11 +68,11 @@ class Cluster:
             return self.request("GET", "/readyz") == b"ok"
         return False
 
-    def request(self, method: str, path: str, document: object = None) -> bytes:
+    def request(self, method: str, path: str, document: object = None, headers: dict[str, str] | None = None) -> bytes:
         connection = http.client.HTTPSConnection("127.0.0.1", _PORT, context=self._tls, timeout=60)
         try:
             body = None if document is None else json.dumps(document)
-            connection.request(method, path, body, {"Content-Type": "application/json"})
+            connection.request(method, path, body, {"Content-Type": "application/json"} | (headers or {}))
             response = connection.getresponse()
             if response.status >= 300:
                 raise BenchError(f"{method} {path} gave {response.status}: {response.read()[:500]!r}")

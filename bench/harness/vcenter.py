@@ -51,7 +51,9 @@ def _object(kind: str, name: str, values: dict[str, str]) -> str:
     def value(text: str) -> str:
         return f'<val type="{_ENTITIES[text][0]}">{text}</val>' if text in _ENTITIES else f"<val>{text}</val>"
 
-    properties = "".join(f"<propSet><name>{path}</name>{value(text)}</propSet>" for path, text in values.items() if text)
+    properties = "".join(
+        f"<propSet><name>{path}</name>{value(text)}</propSet>" for path, text in values.items() if text
+    )
     return f'<objects><obj type="{kind}">{name}</obj>{properties}</objects>'
 
 

@@ -237,3 +237,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: a}
             exp_annotations: {summary: "The controller keeps losing Events. Read its log instead, and check that it may create Events in the namespace default."}
+  - interval: 1m
+    input_series:
+      - {series: 'nodemeta_controller_serving_certs_pending{job="a"}', values: 1x90}
+      # A request that the kubelet has given up counts for 20 minutes.
+      - {series: 'nodemeta_controller_serving_certs_pending{job="b"}', values: 0x19 1x20 0x50}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: NodemetaServingCertPending, exp_alerts: []}
+      - eval_time: 40m
+        alertname: NodemetaServingCertPending
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a}
+            exp_annotations: {summary: "A kubelet waits for its serving certificate, so kubectl logs may fail there. A ServingCertRefused Event or the controller's log says why."}

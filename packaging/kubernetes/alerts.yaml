@@ -96,6 +96,11 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "A CSI driver's label names another zone than the cloud, so the driver will fail when it next starts. nodemeta audit gives the remedy."}
+      - alert: NodemetaServingCertPending
+        expr: nodemeta_controller_serving_certs_pending > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "A kubelet waits for its serving certificate, so kubectl logs may fail there. A ServingCertRefused Event or the controller's log says why."}
       - alert: NodemetaServingCertRefused
         expr: nodemeta_controller_findings{kind="serving-cert-refused"} > 0
         for: 30m
