@@ -39,6 +39,7 @@ impl Site {
         let api = OpenStackApi::start();
         for (number, server) in api.cloud().servers.iter_mut().enumerate() {
             server["name"] = json!(format!("{name}-{}", [1, 2, 10][number]));
+            server["status"] = json!("ACTIVE");
         }
         (Self::new(name, Root::empty().cloud_conf(&api.cloud_conf()), port), api)
     }
@@ -204,7 +205,7 @@ fn on_proxmox_only_a_static_address_is_proof_and_the_audit_says_so_beforehand() 
     let leased = site.kubelet(2, &format!("proxmox://{other}"), "192.0.2.20");
     let audit = ["audit", "--approve-serving-certs", "--node-selector", "test=pve-certs"];
     let report = site.nodemeta.run(&audit).exits(5).stdout;
-    assert_eq!(report.matches("serving-cert-refused").count(), 1, "{report}");
+    assert_eq!(report.matches("serving-cert-refused  pve-certs-").count(), 1, "{report}");
     assert!(report.contains("only the guest says that it has 192.0.2.20"), "{report}");
 
     let controller = site.controller(&[]);
