@@ -22,6 +22,11 @@ pub trait Api: Send + Sync {
         self.get(&Wanted::id(id)).await
     }
 
+    /// What to check if `this_machine` finds nothing.
+    fn advice_for_missing_machine(&self) -> &'static str {
+        "check that the credentials are for this instance's project and region"
+    }
+
     /// Only for a cloud that cannot prove a deletion: all that decides which VMs are seen, such as the endpoint,
     /// account and project. A VM that vanishes from an unchanged scope may then count as deleted.
     /// `None` also where `get` cannot tell a deleted VM from a hidden one with this locator.

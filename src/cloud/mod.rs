@@ -172,6 +172,8 @@ pub struct Attempt {
     pub requests: Requests,
     /// The id so far, and whether it is sure.
     pub instance: Option<(String, bool)>,
+    /// Whether the API is to check that id against this machine, sure or not.
+    pub id_is_provisional: bool,
 }
 
 /// Makes one attempt. Retries and deadlines belong to the caller.

@@ -36,28 +36,36 @@ impl ApiSource {
     async fn find_self(&self, attempt: &Attempt) -> Result<Facts, Failure> {
         self.context.net.may_send()?;
         let api = self.api()?;
-        let sure_id = attempt.instance.as_ref().filter(|(_, sure)| *sure).map(|(id, _)| id);
+        let unknown = |id: &str| format!("it knows no instance {id}; {}", api.advice_for_missing_machine());
+        let sure_id =
+            attempt.instance.as_ref().filter(|(_, sure)| *sure && !attempt.id_is_provisional).map(|(id, _)| id);
         if let Some(id) = sure_id.or(self.found_id.get()) {
-            let unknown = || {
-                Failure::Fatal(format!(
-                    "it knows no instance {id}; check that the credentials are for this instance's project and region"
-                ))
-            };
-            return this_machine(api, id).await?.ok_or_else(unknown);
+            return this_machine(api, id).await?.ok_or_else(|| Failure::Fatal(unknown(id)));
         }
-        // Read after each answer, since an address may come while the API is asked.
-        let is_ours = |found: &Facts| self.context.host.interfaces().map(|local| local.belong_to(found));
+        let Some((id, _)) = &attempt.instance else { return self.find_namesake(api).await };
         // An id left on the disk may be the template's, which may well exist.
-        let by_stale_id = match &attempt.instance {
-            Some((id, _)) => this_machine(api, id).await?,
-            None => None,
+        let found = this_machine(api, id).await?;
+        // Read after each answer, since an address may come while the API is asked.
+        let local = self.context.host.interfaces()?;
+        let why = match found {
+            Some(found) if local.belong_to(&found) || (attempt.id_is_provisional && !local.contradict(&found)) => {
+                return Ok(found);
+            }
+            Some(_) => format!("its instance {id} has none of this machine's addresses or MACs"),
+            None => unknown(id),
         };
-        let found = match by_stale_id {
-            Some(found) if is_ours(&found)? => found,
-            _ => self.find_by_host_name(api).await?,
-        };
+        self.find_namesake(api).await.map_err(|failure| match attempt.id_is_provisional {
+            // However the search failed, the id stands contradicted.
+            true => Failure::NotThisMachine { id: id.clone(), why: format!("{why}; by the host's name: {failure}") },
+            false => failure,
+        })
+    }
+
+    /// The instance that has this host's name, and one of its addresses or MACs.
+    async fn find_namesake(&self, api: &dyn Api) -> Result<Facts, Failure> {
+        let found = self.find_by_host_name(api).await?;
         let id = found.instance_id.clone().unwrap_or_default();
-        if !is_ours(&found)? {
+        if !self.context.host.interfaces()?.belong_to(&found) {
             return Err(Failure::Fatal(format!(
                 "instance {id} has this host's name, but none of its addresses or MACs; set instance-id"
             )));

@@ -101,8 +101,10 @@ impl Discoverer {
 
     /// Whether the cloud config has changed since it was read, or the API has refused credentials that may have.
     pub fn is_outdated(&self) -> bool {
-        let refused =
-            |report: &Report| report.source == SourceName::Api && matches!(report.outcome, Err(Failure::Fatal(_)));
+        let refused = |report: &Report| {
+            report.source == SourceName::Api
+                && matches!(report.outcome, Err(Failure::Fatal(_) | Failure::NotThisMachine { .. }))
+        };
         let config = || CloudConfigs::read(&self.context).and_then(|configs| configs.of(self.cloud()));
         self.memory.reports.iter().any(refused) || config().as_ref() != Ok(self.cloud_config())
     }

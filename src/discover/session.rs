@@ -184,6 +184,7 @@ impl Slot {
             scope: round.scope,
             requests: Requests::new(round.is_refresh),
             instance,
+            id_is_provisional: so_far.is_some_and(|so_far| so_far.resolved.id_is_provisional),
         });
         let (source, for_attempt) = (self.source.clone(), attempt.clone());
         self.attempt = Some((attempt, Box::pin(async move { source.read(&for_attempt).await })));

@@ -8,7 +8,7 @@ use crate::config::STATE_DIR;
 use crate::context::Context;
 use crate::error::Error;
 use crate::host::{read_given, replace_files};
-use crate::model::{Assessment, Conventions, Facts, Failure, Known, SourceName};
+use crate::model::{Assessment, Conventions, Facts, Failure, Known, Report, SourceName};
 
 const FILE: &str = "state.json";
 const FORMAT_VERSION: u32 = 1;
@@ -22,6 +22,9 @@ pub struct State {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     type_spelling: Option<String>,
     facts: Facts,
+    /// The API has said that the id in `facts` is not this machine's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_contradicted: bool,
 }
 
 impl State {
@@ -56,8 +59,12 @@ impl State {
     }
 
     pub(super) fn facts(&self, conventions: &Conventions) -> Result<Facts, Failure> {
-        if self.cloud != conventions.cloud || self.facts.instance_id.is_none() {
+        let Some(id) = self.facts.instance_id.clone().filter(|_| self.cloud == conventions.cloud) else {
             return Err(Failure::Absent("it was saved on another cloud".into()));
+        };
+        if self.is_contradicted {
+            let why = format!("when the API last answered, it did not know this machine as instance {id}");
+            return Err(Failure::NotThisMachine { id, why });
         }
         let mut facts = self.facts.clone();
         if self.type_spelling.as_deref() != conventions.type_spelling {
@@ -71,6 +78,17 @@ impl State {
         let accepted = |source| {
             reports.iter().find(|report| report.source == source && resolved.accepted.contains(&source))?.answer()
         };
+        let state = |facts, is_contradicted| Self {
+            state_version: FORMAT_VERSION,
+            cloud: conventions.cloud.into(),
+            type_spelling: conventions.type_spelling.map(str::to_owned),
+            facts,
+            is_contradicted,
+        };
+        let api_failure = reports.iter().find(|report| report.source == SourceName::Api).and_then(Report::failure);
+        if let Some(Failure::NotThisMachine { id, .. }) = api_failure.filter(|_| !resolved.id_is_sure) {
+            return Some(state(Facts::with_id(id.clone()), true));
+        }
         let mut facts = Facts::with_id(resolved.facts.instance_id.clone().filter(|_| resolved.id_is_sure)?);
         for live in [SourceName::Api, SourceName::MetadataService].into_iter().filter_map(accepted) {
             facts.fill_from(&live.facts);
@@ -83,12 +101,7 @@ impl State {
         }
         // Whoever reads the state is running.
         facts.state = Known::Unknown;
-        Some(Self {
-            state_version: FORMAT_VERSION,
-            cloud: conventions.cloud.into(),
-            type_spelling: conventions.type_spelling.map(str::to_owned),
-            facts,
-        })
+        Some(state(facts, false))
     }
 }
 

@@ -106,6 +106,7 @@ fn api_need(reports: &[Report], resolved: &Resolved, missing_fields: &[Field], c
         && resolved.facts.external_ips.items().len() > 1;
     let lacks_addresses = current.fixed_ips.is_unknown() || only_the_api_can_confirm;
     let is_complete = resolved.id_is_sure
+        && !resolved.id_is_provisional
         && has_all_labels(&current, options, scope)
         && !(lacks_addresses && scope.has_any(Scope::ADDRESSES))
         && missing_fields.iter().all(|field| *field == Field::NodeIp);

@@ -156,6 +156,12 @@ impl Interfaces {
         self.usable_ips().filter(|ip| ips.contains(ip)).collect()
     }
 
+    /// Whether the instance and this machine both have NICs to compare, and share none.
+    pub fn contradict(&self, instance: &Facts) -> bool {
+        let has_nics = !instance.macs.items().is_empty() || !instance.fixed_ips.items().is_empty();
+        has_nics && !self.uplinks().is_empty() && !self.belong_to(instance)
+    }
+
     /// Whether the instance has one of this machine's addresses or MACs.
     pub fn belong_to(&self, instance: &Facts) -> bool {
         let macs = BTreeSet::from_iter(instance.macs.items());

@@ -14,6 +14,7 @@ mod options;
 mod outdated;
 mod project;
 mod provider_id;
+mod provisional;
 mod report;
 mod resolve;
 mod scope;

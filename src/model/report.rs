@@ -47,6 +47,9 @@ pub enum Failure {
     /// Trying again would not help.
     #[error("{0}")]
     Fatal(String),
+    /// The API has no instance with this id, or has one that is another machine.
+    #[error("{why}")]
+    NotThisMachine { id: String, why: String },
     /// No connection was made, so trying again soon loads nobody.
     #[error("{0}")]
     Unreachable(String),
@@ -79,7 +82,11 @@ impl Failure {
 
     /// The same failure with other words.
     pub fn reword(mut self, change: impl FnOnce(&str) -> String) -> Self {
-        let (Self::Absent(why) | Self::Fatal(why) | Self::Unreachable(why) | Self::Retry { why, .. }) = &mut self;
+        let (Self::Absent(why)
+        | Self::Fatal(why)
+        | Self::Unreachable(why)
+        | Self::Retry { why, .. }
+        | Self::NotThisMachine { why, .. }) = &mut self;
         *why = change(why);
         self
     }
@@ -91,6 +98,8 @@ pub enum Trust {
     /// Nothing: it belongs to this boot.
     #[default]
     Direct,
+    /// That nothing contradicts it: it is a file that a clone may inherit, or the UUID of firmware that names no cloud.
+    Provisional,
     /// That no source names another instance now: a live one told it to this process earlier.
     Remembered,
     /// Another source's confirmation, since it survives cloning.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::provisional::{Standing, standing};
 use super::{Answer, Fact, Facts, Interfaces, Report, SourceName, Trust, Warning, same_uuid};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -13,6 +14,8 @@ pub struct Resolved {
     pub accepted: Vec<SourceName>,
     /// Whether the id is sure enough to go into a provider ID.
     pub id_is_sure: bool,
+    /// Whether it rests on a provisional answer that the API has not confirmed.
+    pub id_is_provisional: bool,
     /// Whether a source, and not only a setting or this host, told more than the id.
     pub described: bool,
     /// Whether a live source failed, so that a missing value may only be out of reach.
@@ -35,11 +38,18 @@ pub struct Conflict {
 struct SourceAnswer<'a> {
     source: SourceName,
     answer: &'a Answer,
+    /// Only for a provisional answer.
+    standing: Option<Standing>,
 }
 
 impl<'a> SourceAnswer<'a> {
     fn id(self) -> Option<&'a str> {
         self.answer.facts.instance_id.as_deref()
+    }
+
+    fn is_of_this_boot(self) -> bool {
+        !matches!(self.answer.trust, Trust::MaybeStale | Trust::Remembered)
+            && !matches!(self.standing, Some(Standing::ContradictedBy(_)))
     }
 
     fn names_other_than(self, id: &str) -> bool {
@@ -63,12 +73,16 @@ pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfa
             resolved.warnings.push(Warning::SourceFailed(report.source, error.clone()));
         }
     }
-    let mut answers: Vec<SourceAnswer> = reports
-        .iter()
-        .filter_map(|report| Some(SourceAnswer { source: report.source, answer: report.answer()? }))
-        .collect();
+    let source_answer = |source, answer| {
+        let plain = SourceAnswer { source, answer, standing: None };
+        let provisional_id = plain.id().filter(|_| answer.trust == Trust::Provisional);
+        SourceAnswer { standing: provisional_id.map(|id| standing(source, id, &reports, local)), ..plain }
+    };
+    let mut answers: Vec<SourceAnswer> =
+        reports.iter().filter_map(|report| Some(source_answer(report.source, report.answer()?))).collect();
     refuse_unverified(&mut answers, local, &mut resolved.warnings);
     resolved.id_is_sure = keep_one_instance(&mut answers, &mut resolved.warnings)?;
+    resolved.id_is_provisional = answers.iter().any(|each| each.standing.is_some_and(|it| it != Standing::Confirmed));
 
     // The firmware may hold the id in another byte order, so any other spelling comes first.
     let with_id = answers.iter().filter(|each| each.id().is_some());
@@ -78,7 +92,7 @@ pub fn resolve(reports: &[Report], cloud_init_above_state: bool, local: &Interfa
         resolved.facts.instance_id = remembered.unwrap_or(each).id().map(str::to_owned);
         resolved.sources.insert(Fact::InstanceId, each.source);
     }
-    for SourceAnswer { source, answer } in answers {
+    for SourceAnswer { source, answer, .. } in answers {
         resolved.accepted.push(source);
         resolved.described |=
             answer.facts.describe_instance() && !matches!(source, SourceName::Override | SourceName::Host);
@@ -110,7 +124,7 @@ fn refuse_unverified(answers: &mut Vec<SourceAnswer>, local: &Interfaces, warnin
 fn keep_one_instance(answers: &mut Vec<SourceAnswer>, warnings: &mut Vec<Warning>) -> Result<bool, Conflict> {
     let current: Vec<(SourceName, &str)> = answers
         .iter()
-        .filter(|each| !matches!(each.answer.trust, Trust::MaybeStale | Trust::Remembered))
+        .filter(|each| each.is_of_this_boot())
         .filter_map(|each| Some((each.source, each.id()?)))
         .collect();
     let said_by = |source| current.iter().copied().find(|(name, _)| *name == source);
@@ -119,9 +133,13 @@ fn keep_one_instance(answers: &mut Vec<SourceAnswer>, warnings: &mut Vec<Warning
     let others = current.first().copied().or(remembered.and_then(|each| Some((each.source, each.id()?))));
     let Some((authority, id)) = said_by(SourceName::Override).or(firmware).or(others) else {
         answers.retain(|each| each.source != SourceName::State);
-        if let Some(each) = answers.iter().find(|each| each.id().is_some()) {
-            warnings.push(Warning::UnconfirmedId(each.source));
-        }
+        warnings.extend(answers.iter().find_map(|each| {
+            let (from, id) = (each.source, each.id()?.to_owned());
+            Some(match each.standing {
+                Some(Standing::ContradictedBy(by)) => Warning::ContradictedId { from, id, by },
+                _ => Warning::UnconfirmedId(from),
+            })
+        }));
         return Ok(false);
     };
     if !matches!(authority, SourceName::Override | SourceName::Dmi)

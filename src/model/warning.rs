@@ -25,6 +25,11 @@ pub enum Warning {
          there is no provider ID until another source confirms it"
     )]
     UnconfirmedId(SourceName),
+    #[error(
+        "{from} gives the id {id}, which {by} contradicts, as on a clone or a machine outside the cloud; \
+         there is no provider ID until the API confirms one, or instance-id is set"
+    )]
+    ContradictedId { from: SourceName, id: String, by: SourceName },
     #[error("there is no provider ID while the instance-id setting contradicts the firmware; correct or remove it")]
     IdContradictsFirmware,
     #[error("there is no provider ID: {0}")]

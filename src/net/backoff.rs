@@ -18,7 +18,7 @@ pub fn backoff(first: Duration, longest: Duration, failures: u32) -> Duration {
 pub fn pause_after(failure: &Failure, failures: u32) -> Option<Duration> {
     const RECONNECT: Duration = Duration::from_millis(150);
     match failure {
-        Failure::Absent(_) | Failure::Fatal(_) => None,
+        Failure::Absent(_) | Failure::Fatal(_) | Failure::NotThisMachine { .. } => None,
         Failure::Unreachable(_) => Some(backoff(RECONNECT, RECONNECT, 1)),
         Failure::Retry { after, .. } => {
             Some(after.unwrap_or_default() + backoff(Duration::from_millis(400), Duration::from_secs(10), failures))

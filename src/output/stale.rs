@@ -30,7 +30,14 @@ impl StaleFiles {
         let written: Self =
             serde_json::from_slice(&read_given(&context.output_dir().join(IDENTITY), LIMIT).ok()?).ok()?;
         let own_id = match known {
-            Some(known) if known.warnings.iter().any(|it| matches!(it, Warning::UnconfirmedId(_))) => return None,
+            Some(known)
+                if known
+                    .warnings
+                    .iter()
+                    .any(|it| matches!(it, Warning::UnconfirmedId(_) | Warning::ContradictedId { .. })) =>
+            {
+                return None;
+            }
             Some(known) => known.instance_id.clone()?,
             None if context.settings.instance_id.is_some() => return None,
             None => firmware_id(cloud::named(&written.cloud)?, context).await?,

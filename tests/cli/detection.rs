@@ -131,7 +131,19 @@ fn without_qingclouds_id_file_the_error_names_it_and_the_override() {
 fn ovirts_config_on_another_kind_of_machine_does_not_make_its_uuid_an_id() {
     let root = Root::empty().dmi("sys_vendor", "Dell Inc.").dmi("product_uuid", ID);
     let root = root.cloud_conf("[connection]\nuri = https://engine.invalid/api\n");
-    Nodemeta::offline(&root).run(&["get", "provider-id"]).fails(1).says("may not be the instance id");
-    assert_eq!(Nodemeta::offline(&root).with(&["--provider", "ovirt"]).get("instance-id"), ID);
+    Nodemeta::offline(&root).run(&["get", "provider-id"]).fails(1).says("not QEMU's");
     assert_eq!(Nodemeta::offline(&root.dmi("sys_vendor", "Red Hat")).get("instance-id"), ID);
+}
+
+#[test]
+fn the_provider_setting_does_not_make_the_uuid_of_another_kind_of_machine_an_id() {
+    let physical =
+        || Root::empty().dmi("sys_vendor", "Dell Inc.").dmi("bios_vendor", "Dell Inc.").dmi("product_uuid", ID);
+    for cloud in ["ovirt", "proxmox"] {
+        let get = |root: Root| Nodemeta::offline(&root).run(&["get", "provider-id", "--provider", cloud]);
+        get(physical()).fails(1).says("not QEMU's");
+        get(Root::openstack(ID).dmi("bios_vendor", "SeaBIOS")).fails(1).says("openstack's");
+        // A VM's vendor is a setting of its own.
+        assert_eq!(get(physical().dmi("bios_vendor", "SeaBIOS")).success().line(), format!("{cloud}://{ID}"));
+    }
 }

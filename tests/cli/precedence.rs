@@ -17,7 +17,8 @@ fn assert_type(identity: &Value, value: &str, source: &str) {
 }
 
 fn outage(_: &Request) -> Reply {
-    Reply::status(503)
+    // A redirect that leads nowhere is not retried.
+    Reply::status(302)
 }
 
 #[test]

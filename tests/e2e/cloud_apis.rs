@@ -119,6 +119,29 @@ fn qingclouds_files_make_no_provider_id_when_they_name_another_machines_nic() {
     assert_warns(&clone, &["metadata.json", "clone"]);
 }
 
+#[test]
+fn a_qingcloud_clone_never_gets_its_templates_provider_id() {
+    let (vm, api) = guest::<QingCloud>(QingCloud::MAC, &["192.0.2.10/24"]);
+    let root = api.guest().file("etc/hostname", "renamed");
+    let node = Nodemeta::inside(&root, &vm.guest);
+    let provider_id = |api_mode: &str| {
+        node.run(&["write", "--api", api_mode]).success();
+        serde_json::from_str::<Value>(&node.output_file("identity.json")).unwrap()["providerId"].take()
+    };
+    assert_eq!(provider_id("auto"), "qingcloud://i-abcd1234");
+
+    // The same disk, with the template's id file and state, behind another NIC.
+    vm.guest.ip("link set eth0 address 52:54:00:00:00:77");
+    vm.guest.ip("address delete 192.0.2.10/24 dev eth0");
+    for api_mode in ["never", "auto", "never"] {
+        assert_eq!(provider_id(api_mode), Value::Null, "{api_mode}");
+    }
+    api.cloud().add("i-clone001", "renamed");
+    api.cloud().instances[1]["vxnets"] = json!([{"nic_id": "52:54:00:00:00:77", "role": 1}]);
+    assert_eq!(provider_id("auto"), "qingcloud://i-clone001");
+    assert_eq!(provider_id("never"), Value::Null);
+}
+
 /// Looks the instance up through TLS, with `lines` added to the config and the system's roots in `trusted`.
 fn through_tls<C: MockCloud>() -> impl Fn(&str, &str) -> Output {
     let netns = Netns::sealed();

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::instant_source;
-use crate::cloud::Source;
+use crate::cloud::{self, Cloud, CloudContext, Source};
 use crate::host::Host;
 use crate::model::text::excerpt;
-use crate::model::{Facts, Failure, SourceName, parse_uuid};
+use crate::model::{Answer, Facts, Failure, SourceName, Trust, parse_uuid};
 
 const FOLDER: &str = "/sys/class/dmi/id";
 
@@ -48,6 +48,28 @@ pub fn machine_uuid(host: &Host) -> Result<String, Failure> {
     let text = host.text(&path)?;
     parse_uuid(&text)
         .ok_or_else(|| Failure::Fatal(format!("{path} holds \"{}\", which is no machine's UUID", excerpt(&text))))
+}
+
+/// The firmware's UUID as the id, on a cloud whose guests may look like any others under QEMU. A cluster's cloud
+/// config and settings may be on its other machines too, so unless the firmware names the cloud, the id is provisional.
+pub fn qemu_guest(context: &CloudContext, cloud: &Cloud) -> Result<Answer, Failure> {
+    let dmi = Dmi::read(&context.host);
+    let is_named = |cloud: &Cloud| (cloud.marks.firmware)(&dmi).is_some();
+    let is_qemu = ["QEMU", "Red Hat"].contains(&dmi.vendor.as_str())
+        || ["SeaBIOS", "EDK II", "OVMF"].iter().any(|word| dmi.bios_vendor.contains(word));
+    let says_nothing = dmi.vendor.is_empty() && context.settings.provider.is_some();
+    let trust = match cloud::ALL.into_iter().find(|other| is_named(other)) {
+        _ if is_named(cloud) => Trust::Direct,
+        Some(other) => {
+            return Err(Failure::Absent(format!(
+                "the firmware is {}'s, so its UUID is no id on {}",
+                other.name, cloud.name
+            )));
+        }
+        None if is_qemu || says_nothing => Trust::Provisional,
+        None => return Err(Failure::Absent("the firmware is not QEMU's, so its UUID is no VM's id".into())),
+    };
+    Ok(Answer { trust, ..Facts::with_id(machine_uuid(&context.host)?).into() })
 }
 
 /// The firmware's UUID as the instance id, if `is_instance_id` accepts the product name.

@@ -5,13 +5,13 @@ mod api;
 use serde_json::Value;
 
 use super::common::cloud_init::Reader;
-use super::common::dmi::{self, Dmi, mark};
+use super::common::dmi::{self, mark};
 use super::common::document::{Lookup, Shape, document};
 use super::common::drive_source::{self, META_DATA, meta_data};
-use super::common::last_part;
+use super::common::{instant_source, last_part};
 use super::{Cloud, CloudContext, ConfigFile, Marks, Provider};
 use crate::config::ConfigError;
-use crate::model::{Conventions, Facts, Known, parse_uuid};
+use crate::model::{Conventions, Facts, Known, SourceName, parse_uuid};
 
 pub static CLOUD: Cloud = Cloud {
     name: "ovirt",
@@ -47,11 +47,10 @@ fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
     let drive = drive_source::source(context, vec![(META_DATA.into(), Shape::Json(&["hostname"]))], |files| {
         Ok(Facts { hostname: Known::text(document(files, META_DATA).text("hostname")), ..Facts::default() })
     });
-    // A cluster's cloud config may be on its other machines too, whose firmware knows nothing of the engine.
-    let could_be_the_engines = |dmi: Dmi| dmi.vendor == "Red Hat" || (CLOUD.marks.firmware)(&dmi).is_some();
-    let holds_the_id = context.settings.provider.is_some() || could_be_the_engines(Dmi::read(&context.host));
+    let for_firmware = context.clone();
+    let firmware = instant_source(SourceName::Dmi, move || dmi::qemu_guest(&for_firmware, &CLOUD));
     Ok(Provider {
-        sources: vec![dmi::source(&context.host, move |_| holds_the_id), Reader::hostname_only(context), drive],
+        sources: vec![firmware, Reader::hostname_only(context), drive],
         overrides: Facts::default(),
         conventions: Conventions {
             cloud: CLOUD.name,

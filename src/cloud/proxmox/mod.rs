@@ -7,11 +7,11 @@ mod config;
 use std::sync::Arc;
 
 use super::common::cloud_init::Reader;
-use super::common::dmi::{self, Dmi, mark};
+use super::common::dmi::{self, mark};
 use super::common::{instant_source, last_part};
 use super::{Cloud, CloudContext, ConfigFile, Marks, Provider, Source};
 use crate::config::ConfigError;
-use crate::model::{Conventions, Facts, Failure, Known, SourceName, parse_uuid};
+use crate::model::{Conventions, Facts, Known, SourceName, parse_uuid};
 
 const UEFI_VENDOR: &str = "Proxmox distribution of EDK II";
 
@@ -59,15 +59,11 @@ fn configure(context: &CloudContext) -> Result<Provider, ConfigError> {
 }
 
 fn firmware(context: &CloudContext) -> Arc<dyn Source> {
-    let (host, is_named) = (context.host.clone(), context.settings.provider.is_some());
+    let context = context.clone();
     instant_source(SourceName::Dmi, move || {
-        // A cluster's cloud config may be on its physical machines too.
-        let Dmi { vendor, bios_vendor, .. } = Dmi::read(&host);
-        if !(is_named || vendor == "QEMU" || [UEFI_VENDOR, "SeaBIOS"].contains(&bios_vendor.as_str())) {
-            return Err(Failure::Absent("the firmware is not QEMU's, so its UUID is no VM's id".into()));
-        }
-        let instance_type = Known::text(dmi::sku(&host).filter(|sku| is_type_name(sku)));
-        Ok(Facts { instance_type, ..Facts::with_id(dmi::machine_uuid(&host)?) }.into())
+        let mut answer = dmi::qemu_guest(&context, &CLOUD)?;
+        answer.facts.instance_type = Known::text(dmi::sku(&context.host).filter(|sku| is_type_name(sku)));
+        Ok(answer)
     })
 }
 

@@ -38,21 +38,27 @@ fn read(host: &Host) -> Result<Answer, Failure> {
     let described = host
         .file(METADATA_PATH, METADATA.limit(), |bytes| METADATA.extract(bytes, &[]))
         .and_then(|metadata| describe(&id, &Instance::deserialize(metadata).unwrap_or_default()));
-    Ok(match described {
-        Ok(facts) if is_another_machines(host, &facts) => {
-            let why = format!("{METADATA_PATH} names none of this machine's NICs, as on a clone, and is not used");
-            Answer { facts: Facts::with_id(id), trust: Trust::MaybeStale, incomplete: Some(Failure::Fatal(why)) }
+    let local = host.interfaces().unwrap_or_default();
+    let unconfirmed = |why| Answer {
+        facts: Facts::with_id(id.clone()),
+        trust: Trust::MaybeStale,
+        incomplete: Some(Failure::Fatal(why)),
+    };
+    // A host is named after its instance, unless someone has renamed it.
+    let id_in_host_name = host.hostname().and_then(|name| parse_id(name.split('.').next()?));
+    Ok(match (described, id_in_host_name.filter(|other| *other != id)) {
+        (Ok(facts), _) if local.belong_to(&facts) => facts.into(),
+        (Ok(facts), _) if local.contradict(&facts) => {
+            unconfirmed(format!("{METADATA_PATH} names none of this machine's NICs, as on a clone, and is not used"))
         }
-        Ok(facts) => facts.into(),
-        Err(failure) => {
-            Answer { incomplete: Some(failure).filter(|failure| !failure.is_absent()), ..Facts::with_id(id).into() }
-        }
+        (_, Some(other)) => unconfirmed(format!("{PATH} says {id}, but the host is named {other}, as on a clone")),
+        (Ok(facts), None) => Answer { trust: Trust::Provisional, ..facts.into() },
+        (Err(failure), None) => Answer {
+            facts: Facts::with_id(id.clone()),
+            trust: Trust::Provisional,
+            incomplete: Some(failure).filter(|failure| !failure.is_absent()),
+        },
     })
-}
-
-fn is_another_machines(host: &Host, facts: &Facts) -> bool {
-    !facts.macs.items().is_empty()
-        && host.interfaces().is_ok_and(|local| !local.uplinks().is_empty() && !local.belong_to(facts))
 }
 
 fn describe(id: &str, metadata: &Instance) -> Result<Facts, Failure> {

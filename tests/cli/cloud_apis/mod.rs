@@ -4,6 +4,7 @@ mod caller;
 mod cloudstack;
 mod every_cloud;
 mod ovirt;
+mod provisional_ids;
 mod proxmox;
 mod proxmox_lookups;
 mod qingcloud;

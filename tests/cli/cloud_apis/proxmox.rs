@@ -216,7 +216,7 @@ fn a_token_with_too_few_rights_is_named() {
     api.cloud().vms[1].is_visible = true;
     let identity = show(&api.guest());
     assert_fields(&identity, json!({"instanceId": ID, "zone": null}));
-    assert_warns(&identity, &["lists no VM", "VM.Audit"]);
+    assert_warns(&identity, &["knows no instance", "VM.Audit"]);
     api.cloud().vms[0].is_visible = true;
     assert_eq!(show(&api.guest())["zone"], "pve1");
 }

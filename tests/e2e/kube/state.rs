@@ -33,7 +33,7 @@ fn saved_state_replaces_no_label_neither_directly_nor_through_the_flags() {
     let (nodemeta, systemd) = Systemd::supervise(machine.agent().with(&["--live-wait", "60s"]));
     nodemeta.run(&["write"]).success();
     std::fs::remove_dir_all(nodemeta.output_dir()).unwrap();
-    machine.metadata.set_handler(|_| Reply::status(503));
+    machine.metadata.set_handler(|_| Reply::status(302));
 
     let mut agent = nodemeta.spawn(&["run", "--log", "debug", "--overwrite-labels"]);
     systemd.until("READY=1");

@@ -3,6 +3,7 @@
 use super::cluster::{Age, Cluster, Guest, List, Survey};
 use super::vm::Resource;
 use super::{Clusters, Lists, ambiguous, everything, places};
+use crate::cloud::Api;
 use crate::host::lock;
 use crate::model::text::excerpt;
 use crate::model::{Vm, VmState};
@@ -71,7 +72,7 @@ impl Clusters {
     }
 
     /// This machine, among the VMs that are named like it, else among all.
-    pub(super) async fn find_self(&self, id: &str) -> Result<Vm, ApiError> {
+    pub(super) async fn find_self(&self, id: &str) -> Result<Option<Vm>, ApiError> {
         let mut lists = self.lists(Age::New).await?;
         let hostname = self.context.host.hostname().unwrap_or_default();
         let is_namesake = |_: &Cluster, entry: &Resource| {
@@ -87,19 +88,19 @@ impl Clusters {
         self.choose_self(self.survey(&lists, &|_, _| true, Some(id)), id)
     }
 
-    fn choose_self(&self, Survey { guests, mut unreadable }: Survey, id: &str) -> Result<Vm, ApiError> {
+    fn choose_self(&self, Survey { guests, mut unreadable }: Survey, id: &str) -> Result<Option<Vm>, ApiError> {
         let (ours, copies): (Vec<_>, Vec<_>) =
             guests.into_values().flatten().partition(|guest| self.is_this_machine(guest, id));
-        let rights = "check that the token has the right VM.Audit on this VM, and that its cluster is in the config";
+        let rights = self.advice_for_missing_machine();
         match (&ours[..], unreadable.pop_last()) {
             ([_, _, ..], _) => Err(ambiguous(id, &ours)),
             ([guest], failure) if failure.is_none() || guest.entry.status() != "stopped" => {
                 let vm = guest.record(id, None);
                 lock(&self.own_place).clone_from(&vm.locator);
-                Ok(vm)
+                Ok(Some(vm))
             }
             (_, Some((_, error))) => Err(error),
-            _ if copies.is_empty() => Err(ApiError::Rejected(format!("it lists no VM with the UUID {id}; {rights}"))),
+            _ if copies.is_empty() => Ok(None),
             _ => Err(ApiError::Rejected(format!(
                 "{} has this machine's UUID but none of its MACs, as a restored copy would; {rights}",
                 places(&copies)

@@ -112,9 +112,13 @@ impl Api for Clusters {
 
     async fn this_machine(&self, id: &str) -> Result<Option<Vm>, ApiError> {
         match self.find_self_again(id).await? {
-            None => self.find_self(id).await.map(Some),
+            None => self.find_self(id).await,
             found => Ok(found),
         }
+    }
+
+    fn advice_for_missing_machine(&self) -> &'static str {
+        "check that the token has the right VM.Audit on this VM, and that its cluster is in the config"
     }
 
     /// A VM cannot be listed before all configs are read, since another may have its UUID. Until then the

@@ -246,7 +246,7 @@ impl Proxmox {
     }
 }
 
-fn own_macs() -> Vec<String> {
+pub(super) fn own_macs() -> Vec<String> {
     let cards = std::fs::read_dir("/sys/class/net").into_iter().flatten().flatten().filter(|_| !crate::sys::is_root());
     cards
         .filter_map(|card| Some(std::fs::read_to_string(card.path().join("address")).ok()?.trim().to_owned()))

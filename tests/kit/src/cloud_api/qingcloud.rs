@@ -25,6 +25,9 @@ impl Default for QingCloud {
     fn default() -> Self {
         let mut instance = sample_json("qingcloud/replies/running.json")["instance_set"][0].take();
         instance["instance_name"] = "worker-1".into();
+        // Unless the tests run as root, nodemeta sees this machine's cards.
+        let cards = super::proxmox::own_macs().into_iter().map(|mac| json!({"nic_id": mac, "role": 1}));
+        instance["vxnets"].as_array_mut().unwrap().extend(cards);
         Self { instances: vec![instance], page_size: 100, lists_overlap: false, clock_ahead: 0, secret: SECRET }
     }
 }
