@@ -1,5 +1,7 @@
 //! What is kept from one discovery to the next, and what must not be.
 
+use std::sync::{Arc, OnceLock};
+
 use serde_json::{Value, json};
 use testkit::*;
 
@@ -115,11 +117,16 @@ fn with_complete_state_the_agent_is_ready_before_the_api_answers_and_hears_it_ou
     node.run(&["write"]).success();
     service.set_handler(|_| Reply::status(503));
     api.cloud().servers[0]["flavor"]["original_name"] = json!("m1.huge");
-    let keystone = api.keystone_handler();
-    api.keystone.set_handler(move |request| if request.attempt == 0 { Reply::hang() } else { keystone(request) });
+    let (keystone, is_ready) = (api.keystone_handler(), Arc::new(OnceLock::new()));
+    let may_answer = is_ready.clone();
+    api.keystone.set_handler(move |request| {
+        may_answer.wait();
+        keystone(request)
+    });
 
     let agent = node.spawn(&["run", "--timeout", FOREVER, "--live-wait", "1s"]);
     assert!(systemd.until("READY=1").contains(&format!("STATUS=openstack:///{SERVER1}")));
+    is_ready.set(()).unwrap();
     agent.wait_for_log(r#"instance-type is now "m1.huge" (was "m1.large")"#);
     assert_eq!(api.requests().1, 1);
 }

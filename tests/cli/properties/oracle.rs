@@ -65,7 +65,7 @@ fn formats_parse_back(identity: &Identity) {
         let one_line = identity.get(field).map(|raw| nodemeta::model::text::printable(&raw).into_owned());
         assert_eq!(variables.remove(&variable), one_line, "{env}");
     }
-    assert!(variables.is_empty(), "{env}");
+    assert_eq!(Vec::from_iter(variables.keys()), ["NODEMETA_PRINTED"], "{env}");
 }
 
 /// `identity` is the content of `identity.json`.
