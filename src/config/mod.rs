@@ -35,10 +35,12 @@ pub fn lossy_text(bytes: &[u8]) -> Cow<'_, str> {
 
 /// The same for a file of settings or secrets, in which no byte may be guessed. A NUL is the sign of UTF-16.
 pub fn typed_text(bytes: &[u8]) -> Result<String, String> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let is_bad = |c: char| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER);
-    match text.lines().position(|line| line.contains(is_bad)) {
-        Some(index) => Err(format!("line {}: not UTF-8; save the file as UTF-8", index + 1)),
-        None => Ok(text.into_owned()),
+    // It stops at the first bad byte, since replacing millions of them is slow.
+    let mut decoder = encoding_rs::UTF_8.new_decoder();
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or(0));
+    let (end, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    match text.find('\0').or((end != encoding_rs::DecoderResult::InputEmpty).then_some(text.len())) {
+        Some(at) => Err(format!("line {}: not UTF-8; save the file as UTF-8", text[..at].matches('\n').count() + 1)),
+        None => Ok(text),
     }
 }
