@@ -20,12 +20,13 @@ pub struct Server {
 
 impl Server {
     pub fn boot(lab: &'static OpenStackLab, flavor: &str) -> Self {
-        let domain = json!({"id": "default"});
-        let user = json!({"name": "admin", "domain": domain, "password": lab.var("LAB_ADMIN_PASSWORD")});
-        let token = lab.token(user, json!({"name": "admin", "domain": domain}));
-        let mut server = Self { lab, token, id: String::new() };
+        Self::boot_in(lab, flavor, "zone-a")
+    }
+
+    pub fn boot_in(lab: &'static OpenStackLab, flavor: &str, zone: &str) -> Self {
+        let mut server = Self { lab, token: admin_token(lab), id: String::new() };
         let wish = json!({"server": {
-            "name": "resized", "flavorRef": flavor, "imageRef": IMAGE, "networks": "none", "availability_zone": "zone-a",
+            "name": "resized", "flavorRef": flavor, "imageRef": IMAGE, "networks": "none", "availability_zone": zone,
         }});
         server.id = server.call("", &wish)["server"]["id"].as_str().unwrap().to_owned();
         server.wait_for("ACTIVE");
@@ -60,6 +61,12 @@ impl Server {
         self.wait_for("VERIFY_RESIZE");
         self.act(&json!({"confirmResize": null}));
     }
+}
+
+pub fn admin_token(lab: &OpenStackLab) -> String {
+    let domain = json!({"id": "default"});
+    let user = json!({"name": "admin", "domain": domain, "password": lab.var("LAB_ADMIN_PASSWORD")});
+    lab.token(user, json!({"name": "admin", "domain": domain}))
 }
 
 pub fn admin_cloud_conf(lab: &OpenStackLab) -> String {

@@ -1,12 +1,22 @@
 //! `audit` and `controller` against a real kube-apiserver. Each test selects Nodes of its own, and has its own Lease.
 
+mod addresses;
 mod audit;
+mod events;
+mod findings;
 mod incidents;
 mod lifecycle;
+mod manual;
 mod nova;
+mod operator;
+mod placement;
 mod proxmox;
+mod proxmox_hosts;
+mod remedies;
 mod serving_certs;
+mod slow;
 mod sync;
+mod takeover;
 mod vsphere;
 
 use serde_json::{Value, json};
