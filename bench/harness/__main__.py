@@ -21,11 +21,14 @@ from .cases import (
     controller,
     fleet,
     footprint,
+    joining,
+    lifecycle,
     nova,
     outages,
     proxmox,
     scale,
     startup,
+    troubled,
     vsphere,
 )
 from .context import BenchError, Context
@@ -72,6 +75,11 @@ SUITES = {
         {
             "nodes": Case(controller.nodes, (install.kubernetes_lab,)),
             "serving-certs": Case(certificates.approvals, (install.kubernetes_lab,)),
+            "joining": Case(joining.at_start, (install.kubernetes_lab,)),
+            "lifting": Case(lifecycle.lifting, (install.kubernetes_lab,)),
+            "losses": Case(lifecycle.losses, (install.kubernetes_lab,)),
+            "troubled": Case(troubled.traffic, (install.kubernetes_lab,)),
+            "agent-at-rest": Case(agent.at_rest, (install.kubernetes_lab,)),
             "proxmox": Case(proxmox.steady_pass, (install.kubernetes_lab,)),
             "vsphere": Case(vsphere.controller_costs, (install.kubernetes_lab,)),
         },
@@ -106,6 +114,12 @@ def parse_arguments() -> argparse.Namespace:
         default=os.environ.get("NODEMETA_BENCH_BINARY"),
         help="the nodemeta to measure (default: $NODEMETA_BENCH_BINARY, else built by packaging/binary)",
     )
+    parser.add_argument(
+        "--earlier",
+        type=Path,
+        default=os.environ.get("NODEMETA_BENCH_EARLIER"),
+        help="the binary of release 0.2.0, for the rows that compare with it (default: $NODEMETA_BENCH_EARLIER)",
+    )
     parser.add_argument("--update-docs", action="store_true", help="rewrite the suites' tables in docs/performance.md")
     parser.add_argument("--quick", action="store_true", help="a tenth of the rounds and sizes: rough figures")
     parser.add_argument("--sealed", action="store_true", help=argparse.SUPPRESS)
@@ -115,8 +129,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no such suite or case: {', '.join(unknown)}; see --help")
     if arguments.update_docs and not set(arguments.names) <= set(SUITES):
         parser.error(f"--update-docs takes whole suites: {', '.join(SUITES)}")
-    if arguments.binary and not (arguments.binary.is_file() and os.access(arguments.binary, os.X_OK)):
-        parser.error(f"{arguments.binary} is not an executable file")
+    for binary in filter(None, (arguments.binary, arguments.earlier)):
+        if not (binary.is_file() and os.access(binary, os.X_OK)):
+            parser.error(f"{binary} is not an executable file")
     if os.geteuid() != 0:
         parser.error("run as root: it makes network namespaces and installs packages")
     return arguments
@@ -138,11 +153,12 @@ def run_suite(suite: str, arguments: argparse.Namespace, memory: Path) -> int:
     loads = [report.others_load()]
     rows: list[report.Row] = []
     failed = False
+    earlier = arguments.earlier and arguments.earlier.resolve()
     for name, case in chosen(suite, arguments.names).items():
         started = time.monotonic()
         with tempfile.TemporaryDirectory(dir=memory) as scratch:
             try:
-                rows += case.measure(Context(arguments.binary, Path(scratch), arguments.quick))
+                rows += case.measure(Context(arguments.binary, Path(scratch), arguments.quick, earlier))
             except (BenchError, subprocess.CalledProcessError) as error:
                 print(f"{name}: {error}", file=sys.stderr)
                 rows.append(report.Row(name, "", "no figure: it failed", "", met=False))

@@ -14,7 +14,7 @@ from .server import NOT_FOUND, UNAUTHORIZED, Handler, Request, json_reply
 API_PORT = 8080
 API_URL = f"http://127.0.0.1:{API_PORT}"
 NOVA_PAGE = 1000
-_TOKEN = "bench-token"
+TOKEN = "bench-token"
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def openstack(listed_servers: int = 0) -> CloudApi:
 
     def handler(request: Request) -> bytes:
         if is_login(request):
-            return json_reply(token, "201 Created", f"X-Subject-Token: {_TOKEN}\r\n")
-        if request.headers.get("x-auth-token") != _TOKEN:
+            return json_reply(token, "201 Created", f"X-Subject-Token: {TOKEN}\r\n")
+        if request.headers.get("x-auth-token") != TOKEN:
             return UNAUTHORIZED
         if request.path == "/v2.1/servers/detail":
             return listing(request)
@@ -106,8 +106,8 @@ def ovirt() -> CloudApi:
 
     def handler(request: Request) -> bytes:
         if is_login(request):
-            return json_reply(json.loads(_sample("ovirt/sso/token.json")) | {"access_token": _TOKEN})
-        if request.headers.get("authorization") != f"Bearer {_TOKEN}":
+            return json_reply(json.loads(_sample("ovirt/sso/token.json")) | {"access_token": TOKEN})
+        if request.headers.get("authorization") != f"Bearer {TOKEN}":
             return UNAUTHORIZED
         return replies.get(request.path, NOT_FOUND)
 

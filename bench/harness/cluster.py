@@ -9,8 +9,9 @@ import signal
 import ssl
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from .context import LABS, BenchError, wait_until, write_files
 from .guests import NovaGuest
 
 _PORT = 16443
+_SENDERS = 8
+_LONGEST_WATCH = 300
 _AUDIT_POLICY = """apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
@@ -68,17 +71,32 @@ class Cluster:
             return self.request("GET", "/readyz") == b"ok"
         return False
 
+    def _connect(self, timeout: float = 60) -> "closing[http.client.HTTPSConnection]":
+        return closing(http.client.HTTPSConnection("127.0.0.1", _PORT, context=self._tls, timeout=timeout))
+
     def request(self, method: str, path: str, document: object = None, headers: dict[str, str] | None = None) -> bytes:
-        connection = http.client.HTTPSConnection("127.0.0.1", _PORT, context=self._tls, timeout=60)
-        try:
-            body = None if document is None else json.dumps(document)
-            connection.request(method, path, body, {"Content-Type": "application/json"} | (headers or {}))
-            response = connection.getresponse()
-            if response.status >= 300:
-                raise BenchError(f"{method} {path} gave {response.status}: {response.read()[:500]!r}")
-            return response.read()
-        finally:
-            connection.close()
+        with self._connect() as connection:
+            return _send(connection, method, path, document, headers).read()
+
+    def send_all(self, requests: Iterable[tuple[str, str, object]]) -> None:
+        """Each is a method, a path and a document. They share a few connections."""
+
+        def send(share: list[tuple[str, str, object]]) -> None:
+            with self._connect() as connection:
+                for request in share:
+                    _send(connection, *request).read()
+
+        listed = list(requests)
+        with ThreadPoolExecutor(_SENDERS) as pool:
+            list(pool.map(send, (listed[first::_SENDERS] for first in range(_SENDERS))))
+
+    @contextmanager
+    def node_changes(self) -> Iterator[Iterable[bytes]]:
+        """A watch's lines, from now on."""
+        version = json.loads(self.request("GET", "/api/v1/nodes?limit=1"))["metadata"]["resourceVersion"]
+        path = f"/api/v1/nodes?watch=1&resourceVersion={version}&timeoutSeconds={_LONGEST_WATCH}"
+        with self._connect(_LONGEST_WATCH + 10) as connection:
+            yield _send(connection, "GET", path, None)
 
     def register(self, guests: list[NovaGuest]) -> None:
         """Makes each guest's Node afresh, as a kubelet that knows nothing of the cloud would."""
@@ -116,6 +134,22 @@ class Cluster:
         # A mark can fall inside a line.
         events = (json.loads(line) for line in whole_lines if line.startswith(b'{"kind":"Event"'))
         return [Call(it["user"]["username"], it["verb"], it.get("objectRef", {}).get("resource", "")) for it in events]
+
+
+def _send(
+    connection: http.client.HTTPConnection,
+    method: str,
+    path: str,
+    document: object,
+    headers: dict[str, str] | None = None,
+) -> http.client.HTTPResponse:
+    body = None if document is None else json.dumps(document).encode()
+    kind = "merge-patch+json" if method == "PATCH" else "json"
+    connection.request(method, path, body, {"Content-Type": f"application/{kind}"} | (headers or {}))
+    response = connection.getresponse()
+    if response.status >= 300:
+        raise BenchError(f"{method} {path} gave {response.status}: {response.read()[:500]!r}")
+    return response
 
 
 def _is_right(node: dict[str, Any], guest: NovaGuest) -> bool:

@@ -24,6 +24,7 @@ class Context:
     nodemeta: Path
     scratch: Path
     quick: bool
+    earlier: Path | None  # the release to compare with
 
     def scaled(self, in_full: int) -> int:
         return max(2, in_full // 10) if self.quick else in_full

@@ -14,6 +14,7 @@ WARM_UP = 500
 SLACK_MIB = 0.125  # malloc grows the heap in steps of this size
 IDLE_SECONDS = 30
 REFRESHES_AN_HOUR = 12
+REFRESHES_AT_REST = 100
 
 
 def _refresh(fleet: Fleet, times: int, pause: float) -> None:
@@ -67,3 +68,17 @@ def syncing(context: Context) -> list[Row]:
         if fleet.count_right(within=30) != 1:
             raise BenchError("after those refreshes the agent no longer follows a resize")
         return [memory, cpu]
+
+
+def at_rest(context: Context) -> list[Row]:
+    with guest_network(), running_cluster(context.scratch / "lab") as cluster, new_fleet(context, cluster, 1) as fleet:
+        if fleet.boot([])[1] != 1:
+            raise BenchError("the agent did not put its Node right")
+        fleet.record(at_least=1)  # the Event that follows the first patches belongs to the start
+        writes = fleet.record(lambda: _refresh(fleet, REFRESHES_AT_REST, pause=0.01), at_least=2).writes
+        peak = fleet.agents[0].memory_mib("VmHWM")
+    case, figure = (
+        f"The agent, over {REFRESHES_AT_REST} refreshes that change nothing",
+        f"{peak:.1f} MiB, {writes} writes",
+    )
+    return [Row(case, "", figure, "12 MiB; no write", peak <= 12 and writes == 0)]
