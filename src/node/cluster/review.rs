@@ -30,7 +30,7 @@ pub struct Subject<'a> {
 #[derive(Debug, Default)]
 pub struct Review {
     pub findings: Vec<Finding>,
-    /// The Node is in the control plane, and the credentials do not show its host.
+    /// The Node is in the control plane, and the credentials do not show every member's host.
     pub host_is_unknown: bool,
     pub(in crate::node) edits: Vec<Edit>,
     /// For the log alone.
@@ -84,7 +84,9 @@ impl<'a> Subject<'a> {
         }
         duties::ALL.iter().for_each(|duty| (duty.review)(&mut review, self));
         let skipped = &self.settings().cluster.skip_findings;
-        review.findings.retain(|finding| !skipped.iter().any(|kind| kind == finding.kind.name()));
+        let is_reported = |kind: FindingKind| !skipped.iter().any(|name| name == kind.name());
+        review.findings.retain(|finding| is_reported(finding.kind));
+        review.host_is_unknown &= is_reported(FindingKind::ControlPlaneOnOneHost);
         review.findings.sort();
         review
     }

@@ -42,11 +42,12 @@ fn review(review: &mut Review, subject: &Subject) {
         let instance = subject.cluster.lookup(node.name(), subject.answers)?.running()?;
         Some((&instance.region, &instance.project, instance.host.as_ref()?))
     };
-    let is_off = subject.own_instance().is_some() && subject.lookup.running().is_none();
-    let Some(own) = place(subject.node) else {
-        review.host_is_unknown = !is_off;
-        return;
+    let is_off = |node: &Node| {
+        let lookup = subject.cluster.lookup(node.name(), subject.answers);
+        lookup.is_some_and(|lookup| lookup.instance().is_some() && lookup.running().is_none())
     };
+    review.host_is_unknown = members.iter().any(|member| place(member).is_none() && !is_off(member));
+    let Some(own) = place(subject.node) else { return };
     let together = members.iter().filter(|member| place(member) == Some(own)).count();
     if together >= members.len().div_ceil(2) {
         let remedy = "the loss of this host would end etcd's quorum; migrate one of the VMs, and keep them apart \

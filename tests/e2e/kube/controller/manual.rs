@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testkit::*;
 
 use super::operator::{WholeCluster, wait_for_metric};
@@ -66,6 +66,7 @@ fn the_manuals_examples_are_what_an_operator_sees() {
     let controller = nodemeta.spawn(&[&flags[..], &EAGER[..4], &EAGER[6..]].concat());
     let events = r#"writes_total{kind="event",result="ok"}"#;
     wait_for_metric(&controller, events, 3);
+    cluster.0.admin("DELETE", "namespaces/default/events", &Value::Null);
 
     // What Kubernetes does about a kubelet that has fallen silent.
     let unreachable = json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]);

@@ -104,7 +104,6 @@ fn stopped_vms_are_evicted_and_return_deleted_ones_lose_their_nodes_and_another_
     controller.wait_for_log("a listing has ended");
     root.write("etc/kubernetes/cloud.conf", admin.new_credential("new").1);
     admin.call("DELETE", &old_credential, &Value::Null);
-    let rotated = Instant::now();
     let servers = [
         ("stopped", &stopped),
         ("shelved", &shelved),
@@ -116,9 +115,10 @@ fn stopped_vms_are_evicted_and_return_deleted_ones_lose_their_nodes_and_another_
         let mut node = joining(&server.id);
         node["metadata"] = json!({"name": name});
         cluster.admin("POST", "nodes", &node);
+        let joined = Instant::now();
+        wait(&controller, "the taint to go", &|| !has_taint(name, UNINITIALIZED));
+        println!("after the rotation, Node {name} waited {:.1?}", joined.elapsed());
     }
-    wait(&controller, "all to be initialised", &|| servers.iter().all(|(name, _)| !has_taint(name, UNINITIALIZED)));
-    println!("the Nodes that joined during the rotation waited {:.1?}", rotated.elapsed());
     assert_eq!(get("nodes/stopped")["metadata"]["labels"][ZONE], "zone-a");
     cluster.sh("pod_token default work stopped", &[]);
     cluster.sh(r#"kubectl create -f - <<<"---"$'\n'"$1""#, &[ccm]);

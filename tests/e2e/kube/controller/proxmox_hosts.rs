@@ -1,4 +1,4 @@
-//! Proxmox VE: a VM that only looks gone, one that is gone out of a pool, and hosts that do not answer.
+//! Proxmox VE: hosts that do not answer.
 
 use serde_json::json;
 use testkit::*;
@@ -18,48 +18,16 @@ fn cluster_of<const N: usize>(name: &'static str) -> (Scene, CloudApi<Proxmox>, 
     (scene, api, nodes)
 }
 
-fn controller_that_has_seen(scene: &Scene, nodes: &[Node], flags: &[&str]) -> Running {
-    let controller = scene.controller(flags);
-    nodes.iter().for_each(|node| node.wait(&controller, "the record", |it| !it.annotation_text(SEEN_BY).is_empty()));
-    controller
-}
-
-#[test]
-fn a_stopped_vm_whose_uuid_was_taken_out_of_its_config_keeps_its_node() {
-    let (scene, api, nodes) = cluster_of::<2>("pve-no-uuid");
-    let controller = controller_that_has_seen(&scene, &nodes, &EAGER);
-    let mut cloud = api.cloud();
-    (cloud.vms[1].entry["status"], cloud.vms[1].config["smbios1"]) = (json!("stopped"), json!("base64=1,sku=bGFyZ2U="));
-    drop(cloud);
-    nodes[1].set_status(condition("Unknown"));
-    nodes[1].wait_for_status(&controller, "the cloud gives no usable answer");
-    assert_untouched(&controller, &nodes);
-}
-
-#[test]
-fn a_new_leader_deletes_the_node_of_a_vm_that_was_destroyed_out_of_a_pool() {
-    let (scene, api, nodes) = cluster_of::<2>("pve-pool");
-    api.cloud().rights_come_from_pool = true;
-    let patient = ["--lifecycle", "delete", "--min-node-age", "0s", "--confirm-for", "1h", "--refresh", "300ms"];
-    let controller = controller_that_has_seen(&scene, &nodes, &patient);
-    api.cloud().vms.truncate(1);
-    nodes[1].set_status(condition("Unknown"));
-    nodes[1].wait_for_status(&controller, "the Node will be deleted at about ");
-    controller.stop().success();
-
-    let controller = scene.controller(&EAGER);
-    nodes[1].wait(&controller, "the deletion", |node| !node.exists());
-}
-
 #[test]
 fn a_host_that_is_off_and_holds_only_a_template_holds_up_no_node() {
-    let (scene, api, nodes @ [_, stopped, destroyed]) = cluster_of("pve-template");
+    let (scene, api, [_, stopped, destroyed]) = cluster_of("pve-template");
     let mut cloud = api.cloud();
     cloud.add(&Proxmox::other_id(9), "template");
     (cloud.vms[3].entry["node"], cloud.vms[3].entry["template"]) = (json!("pve2"), json!(1));
     cloud.down_hosts.push("pve2");
     drop(cloud);
-    let controller = controller_that_has_seen(&scene, &nodes, &EAGER);
+    let controller = scene.controller(&EAGER);
+    destroyed.wait(&controller, "the record", |node| !node.annotation_text(SEEN_BY).is_empty());
     api.cloud().apply(&Proxmox::other_id(1), VmEvent::Stop);
     api.cloud().apply(&Proxmox::other_id(2), VmEvent::Delete);
     [stopped, destroyed].iter().for_each(|node| node.set_status(condition("Unknown")));

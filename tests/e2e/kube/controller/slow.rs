@@ -102,6 +102,9 @@ fn two_thousand_slow_configs_are_read_once_each() {
     const GUESTS: usize = 2000;
     let (scene, api) = Scene::on::<Proxmox>("slow-configs");
     (1..GUESTS).for_each(|number| api.cloud().add(&Proxmox::other_id(number), "other"));
+    for (number, vm) in api.cloud().vms.iter_mut().enumerate() {
+        vm.entry["node"] = format!("pve{}", number % 8).into();
+    }
     let real = api.handler();
     api.server.set_handler(move |request| real(request).delayed(Duration::from_millis(100)));
     let node = scene.create("a", joining(&Proxmox::other_id(GUESTS - 1)));
