@@ -97,6 +97,18 @@ fn a_thumbprint_stands_in_for_the_ca_and_only_the_right_one_gets_the_password() 
     get("insecureFlag: true").success().says("not verified");
 }
 
+/// As the chart mounts a Secret that holds both the config and the files of the controller's own Secret.
+#[test]
+fn a_named_secrets_files_are_read_beside_the_config() {
+    let lab = VSphereLab::up(&[]);
+    let config = lab.config("caFile: /etc/kubernetes/ca.crt").replace("user: lab@vsphere.local", "secretName: vsphere");
+    let root = (lab.credentials(Root::empty()))
+        .file(VSphereLab::CONFIG_PATH, config.replace(VSphereLab::PASSWORD, "outdated"))
+        .file("etc/kubernetes/127.0.0.1.username", "lab@vsphere.local")
+        .file("etc/kubernetes/127.0.0.1.password", format!("{}\n", VSphereLab::PASSWORD));
+    assert_eq!(instance(&root, &["get", "worker-1"]).success().json()["zone"], "zone-a");
+}
+
 #[test]
 fn doctor_names_a_wrong_password_datacenter_or_category() {
     let lab = VSphereLab::up(&[]);
