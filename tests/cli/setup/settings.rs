@@ -112,3 +112,15 @@ fn audit_and_controller_ignore_what_setup_has_saved() {
     root.write(SETTINGS, text(&root, SETTINGS).replace("# END", "#"));
     by_hand.run(&["audit"]).fails(2).says("END nodemeta setup");
 }
+
+#[test]
+fn a_saved_provider_gives_a_vsphere_guest_its_provider_id() {
+    let (root, firmware) = (with_kubeadm().without("sys/class/dmi").without("dev"), testkit::VSphere::firmware(ID));
+    for file in ["sys_vendor", "product_serial"].map(|name| format!("sys/class/dmi/id/{name}")) {
+        root.write(&file, fs::read(firmware.join(&file)).unwrap());
+    }
+    node(&root).run(&["write"]).fails(4);
+    node(&root).run(&["setup", "--provider", "vsphere"]).success();
+    node(&root).run(&["write"]).success();
+    assert!(text(&root, "run/nodemeta/kubelet.env").contains(&format!("--provider-id=vsphere://{ID}")));
+}

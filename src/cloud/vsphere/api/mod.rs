@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod instance_type;
+mod listing;
 mod objects;
 mod query;
 mod session;
@@ -26,6 +27,7 @@ use crate::host::{Host, lock};
 use crate::model::text::{excerpt, join};
 use crate::model::{Locator, Vm};
 use crate::net::ApiError;
+use listing::{Batch, Waiting};
 use objects::{Objects, Record, VM};
 use twins::Candidate;
 use vcenter::{Found, VCenter};
@@ -52,6 +54,7 @@ pub fn connect(context: &CloudContext) -> Result<Option<Box<dyn Api>>, ConfigErr
         wants_tags: !context.settings.node.wanted_tags().is_empty(),
         host: context.host.clone(),
         own_locator: Mutex::default(),
+        waiting: Mutex::default(),
     })))
 }
 
@@ -62,6 +65,7 @@ struct VCenters {
     host: Arc<Host>,
     /// Where this machine was found.
     own_locator: Mutex<Locator>,
+    waiting: Mutex<Waiting>,
 }
 
 /// Each vCenter's answer, and why the others gave none.
@@ -145,26 +149,50 @@ impl VCenters {
         &self,
         vcenter: &VCenter,
         vcenter_uuid: &str,
-        records: Vec<Record>,
+        records: &[Record],
         around: &Objects,
     ) -> Result<Vec<Vm>, ApiError> {
         let categories = self.describer.categories.as_ref();
         let needs_tags = !records.is_empty() && (self.wants_tags || categories.is_some());
-        let tags = if needs_tags { Some(vcenter.tags(&records, around, categories).await?) } else { None };
-        let describe = |record: Record| {
+        let tags = if needs_tags { Some(vcenter.tags(records, around, categories).await?) } else { None };
+        let describe = |record: &Record| {
             let place =
                 [(SERVER, &*vcenter.endpoint.name), (SERVER_UUID, vcenter_uuid), (NUMBER, &record.reference.id)];
             let locator = place.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-            Some(Vm { locator, ..self.describer.describe(record.uuid.clone()?, record, around, tags.as_ref()) })
+            Some(Vm { locator, ..self.describer.describe(record.uuid.clone()?, record.clone(), around, tags.as_ref()) })
         };
-        Ok(records.into_iter().filter_map(describe).collect())
+        Ok(records.iter().filter_map(describe).collect())
     }
 
-    /// The VMs of a listing, with what it leaves out.
-    async fn complete(&self, vcenter: &VCenter, found: Found) -> Result<Vec<Vm>, ApiError> {
-        let records = Vec::from_iter(found.objects.vms.into_values());
-        let around = vcenter.surroundings(&records).await?;
-        self.describe(vcenter, &found.vcenter_uuid, records, &around).await
+    /// Reads every VM, and keeps those that are wanted. It also tells why some were left out.
+    async fn list(&self, name: Option<&str>) -> Result<(Vec<Batch>, Vec<ApiError>), ApiError> {
+        let lists = join_all(self.vcenters.iter().map(VCenter::list)).await;
+        let (mut answers, mut skipped) = self.sort_out(self.vcenters.iter().collect(), lists)?;
+        let is_named = |vm: &Record| {
+            name.is_none_or(|name| {
+                [&vm.name, &vm.hostname].into_iter().flatten().any(|own| own.eq_ignore_ascii_case(name))
+            })
+        };
+        skipped.extend(answers.iter().flat_map(|(vcenter, found)| vcenter.left_out(&found.objects, is_named)));
+        skipped.extend(twins::keep_one_for_each_uuid(&mut answers, is_named));
+        let index = |vcenter: &VCenter| self.vcenters.iter().position(|each| std::ptr::eq(each, vcenter));
+        let batches = answers.into_iter().filter_map(|(vcenter, found)| Some(Batch::all_of(index(vcenter)?, found)));
+        Ok((batches.flatten().collect(), skipped))
+    }
+
+    /// Adds the VMs of a batch, with what a listing leaves out.
+    async fn complete(&self, batch: &Batch, page: &mut Page) -> Result<(), ApiError> {
+        let vcenter = &self.vcenters[batch.vcenter];
+        let describe = async {
+            let around = vcenter.surroundings(&batch.records).await?;
+            self.describe(vcenter, &batch.vcenter_uuid, &batch.records, &around).await
+        };
+        match describe.await {
+            Ok(vms) => page.vms.extend(vms),
+            Err(failure) if self.vcenters.len() == 1 => return Err(failure),
+            Err(failure) => page.skipped.push(failure.into_partial()),
+        }
+        Ok(())
     }
 }
 
@@ -196,30 +224,29 @@ impl Api for VCenters {
             )));
         }
         let record = Record { uuid: record.uuid.clone().or_else(|| Some(wanted.id.clone())), ..record.clone() };
-        let described = self.describe(vcenter, &found.vcenter_uuid, vec![record], &found.objects).await;
+        let described = self.describe(vcenter, &found.vcenter_uuid, &[record], &found.objects).await;
         Ok(described.map_err(|error| self.of_one_vcenter(error))?.pop())
     }
 
-    /// There is only one page, since any two VMs may share a UUID.
-    async fn page(&self, name: Option<&str>, _: Option<&str>) -> Result<Page, ApiError> {
-        let lists = join_all(self.vcenters.iter().map(VCenter::list)).await;
-        let (mut answers, mut skipped) = self.sort_out(self.vcenters.iter().collect(), lists)?;
-        let is_named = |vm: &Record| {
-            name.is_none_or(|name| {
-                [&vm.name, &vm.hostname].into_iter().flatten().any(|own| own.eq_ignore_ascii_case(name))
-            })
-        };
-        skipped.extend(answers.iter().flat_map(|(vcenter, found)| vcenter.left_out(&found.objects, is_named)));
-        skipped.extend(twins::keep_one_for_each_uuid(&mut answers, is_named));
-        let mut vms = Vec::new();
-        for result in join_all(answers.into_iter().map(|(vcenter, found)| self.complete(vcenter, found))).await {
-            match result {
-                Ok(mut more) => vms.append(&mut more),
-                Err(failure) if self.vcenters.len() == 1 => return Err(failure),
-                Err(failure) => skipped.push(failure.into_partial()),
-            }
+    async fn page(&self, name: Option<&str>, cursor: Option<&str>) -> Result<Page, ApiError> {
+        let mut page = Page::default();
+        if let Some(cursor) = cursor {
+            let batch = lock(&self.waiting).get(cursor);
+            let batch = batch.ok_or_else(|| ApiError::Rejected("a newer listing has taken this one's place".into()))?;
+            self.complete(&batch, &mut page).await?;
+            page.next = lock(&self.waiting).finish(cursor);
+            return Ok(page);
         }
-        Ok(Page { vms, skipped, next: None })
+        let mut batches;
+        (batches, page.skipped) = self.list(name).await?;
+        // A search by name ends here, so that it does not disturb a listing.
+        let at_once = if name.is_some() { batches.len() } else { batches.len().min(1) };
+        let later = batches.split_off(at_once);
+        for batch in &batches {
+            self.complete(batch, &mut page).await?;
+        }
+        page.next = name.is_none().then(|| lock(&self.waiting).replace(later.into_iter())).flatten();
+        Ok(page)
     }
 
     /// The guest knows better than vCenter which of its addresses are failover addresses.

@@ -65,7 +65,7 @@ pub struct Entity {
 
 #[derive(Debug, Default)]
 pub struct Objects {
-    pub vms: BTreeMap<Reference, Record>,
+    pub vms: BTreeMap<Reference, Box<Record>>,
     pub entities: BTreeMap<Reference, Entity>,
     /// Whether each has finished.
     pub tasks: BTreeMap<Reference, bool>,
@@ -101,7 +101,7 @@ impl Objects {
         }
         let properties = Properties::of(object);
         if reference.kind == VM {
-            self.vms.insert(reference.clone(), properties.into_record(reference));
+            self.vms.insert(reference.clone(), properties.into_record(reference).into());
         } else if reference.kind != TASK {
             let name = properties.name().unwrap_or_default();
             self.entities.insert(reference, Entity { name, parent: properties.reference(PARENT) });
@@ -155,6 +155,8 @@ impl<'a> Properties<'a> {
     fn into_record(self, reference: Reference) -> Record {
         let word = |path| self.text(path).unwrap_or("unknown").to_owned();
         let amount = |path| self.text(path)?.parse().ok().filter(|amount| *amount > 0);
+        let mut nics = Vec::from_iter(self.items(NICS).filter_map(virtual_nic));
+        nics.shrink_to_fit();
         Record {
             reference,
             uuid: self.text(UUID).and_then(parse_uuid),
@@ -171,7 +173,7 @@ impl<'a> Properties<'a> {
             host: self.reference(HOST),
             pool: self.reference(POOL),
             folder: self.reference(PARENT),
-            nics: self.items(NICS).filter_map(virtual_nic).collect(),
+            nics,
         }
     }
 }

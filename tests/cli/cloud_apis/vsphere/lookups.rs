@@ -195,6 +195,23 @@ fn a_steady_listing_is_its_pages_and_two_requests_and_a_new_vm_three() {
 }
 
 #[test]
+fn a_long_listing_comes_in_batches_of_which_one_may_be_asked_for_again() {
+    let (api, client, _) = seen();
+    (1..900).for_each(|number| api.cloud().add(&VSphere::other_id(number), "other"));
+    api.cloud().add(ID, "far-twin");
+    let calls = client.0.connection.api();
+    let page = |cursor: Option<&str>| client.0.runtime.block_on(calls.page(None, cursor));
+    let first = page(None).unwrap();
+    api.server.set_handler(|_| Reply::status(500));
+    assert!(page(first.next.as_deref()).unwrap_err().is_transient());
+    api.server.set_handler(api.handler());
+    let last = page(first.next.as_deref()).unwrap();
+    assert_eq!((first.vms.len(), first.skipped.len(), last.vms.len(), last.next), (800, 1, 99, None));
+    assert!(last.vms.iter().all(|vm| vm.facts.zone.value().unwrap() == VSphere::ZONE));
+    assert!(page(first.next.as_deref()).is_err());
+}
+
+#[test]
 fn pages_get_smaller_while_their_guests_report_too_much() {
     let (api, client, _) = seen();
     (1..30).for_each(|number| api.cloud().add(&VSphere::other_id(number), "other"));
