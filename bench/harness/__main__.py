@@ -120,7 +120,7 @@ def parse_arguments() -> argparse.Namespace:
         default=os.environ.get("NODEMETA_BENCH_EARLIER"),
         help="the binary of release 0.2.0, for the rows that compare with it (default: $NODEMETA_BENCH_EARLIER)",
     )
-    parser.add_argument("--update-docs", action="store_true", help="rewrite the suites' tables in docs/performance.md")
+    parser.add_argument("--update-docs", action="store_true", help="rewrite the suites' tables in bench/README.md")
     parser.add_argument("--quick", action="store_true", help="a tenth of the rounds and sizes: rough figures")
     parser.add_argument("--sealed", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Rows of figures, as Markdown and in docs/performance.md."""
+"""Rows of figures, as Markdown and in bench/README.md."""
 
 import os
 import platform
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .context import REPOSITORY, BenchError
 
-DOCUMENT = REPOSITORY / "docs/performance.md"
+DOCUMENT = REPOSITORY / "bench/README.md"
 LOADED = 0.15
 
 

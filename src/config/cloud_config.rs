@@ -160,7 +160,7 @@ impl CloudConfig {
         warnings.extend(self.entries.iter().find_map(further_cloud).map(|name| {
             format!(
                 "{}: [Global \"{name}\"] is not read, and neither is any other named [Global]; \
-                 for several clouds or regions, see docs/mixed-clusters.md",
+                 for several clouds or regions, see docs/guide/mixed-clusters.md",
                 self.path
             )
         }));

@@ -56,7 +56,7 @@ fn an_empty_file_is_fine() {
 #[test]
 fn a_further_cloud_in_the_file_is_warned_about() {
     let output = run("[Global]\nregion = a\n[Global \"two\"]\nregion = b\npassword = CANARY\n", &["get", "region"]);
-    let output = output.success().says("[Global \"two\"] is not read").says("docs/mixed-clusters.md");
+    let output = output.success().says("[Global \"two\"] is not read").says("docs/guide/mixed-clusters.md");
     assert_eq!(output.never_shows("CANARY").line(), "a");
     run("[Global]\nregion = a\n[LoadBalancerClass \"x\"]\nk = v\n", &["get", "region"])
         .success()

@@ -4,6 +4,7 @@ mod k0s;
 mod k3s;
 mod kubeadm;
 mod layouts;
+mod manual;
 mod own_files;
 mod secrets;
 mod settings;

@@ -1,1 +1,1 @@
-"""One module for each group of rows in docs/performance.md."""
+"""One module for each group of rows in bench/README.md."""

@@ -10,7 +10,7 @@ use crate::kube::cluster::{Node, cluster};
 /// Installs the manual's values file `NAME.yaml`, made eager.
 /// Both releases select the same Nodes, so that only the controllers themselves keep them apart.
 fn install(name: &'static str) -> Release {
-    let page = std::fs::read_to_string(repo("docs/mixed-clusters.md")).unwrap();
+    let page = std::fs::read_to_string(repo("docs/guide/mixed-clusters.md")).unwrap();
     let (_, rest) = page.split_once(&format!("```yaml\n# {name}.yaml\n")).unwrap();
     let root = Root::empty().file("values.yaml", rest.split_once("```").unwrap().0);
     let settings = json!({"node-selector": "test=mixed", "min-node-age": 0, "confirm-for": "200ms", "refresh": "1s"});

@@ -44,7 +44,7 @@ fn by_default_and_in_a_dry_run_it_only_reports() {
     // The manual lists every metric, and the alert rules use no other.
     let read = |path| std::fs::read_to_string(repo(path)).unwrap();
     let served: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
-    assert!(served.iter().all(|name| read("docs/cluster.md").contains(name)), "{served:?}");
+    assert!(served.iter().all(|name| read("docs/reference/metrics.md").contains(name)), "{served:?}");
     let rules = read("packaging/kubernetes/alerts.yaml");
     let words = rules.split(|c: char| !c.is_alphanumeric() && c != '_');
     for used in words.filter(|word| word.starts_with("nodemeta_controller_")) {
