@@ -148,7 +148,9 @@ impl Subject<'_> {
         let recorded = || serde_json::from_str(node.annotation(LOCATOR)?).ok();
         let question = |(index, (id, record)): (usize, &(&str, Option<&Record>))| {
             let is_named = index == 0 && lookup.by_provider_id;
-            let locator = record.and_then(Record::locator).cloned().or_else(|| is_named.then(recorded).flatten());
+            let (recorded, latest) = (is_named.then(recorded).flatten(), record.and_then(Record::locator).cloned());
+            // A stopped copy with the same id must not stand in for a VM that has gone out of sight.
+            let locator = if lookup.running().is_some() { latest.or(recorded) } else { recorded.or(latest) };
             let provider_id = is_named.then(|| node.provider_id.clone());
             Question {
                 id: (*id).to_owned(),

@@ -129,13 +129,15 @@ fn keep_records(review: &mut Review, subject: &Subject) {
     } else if subject.is_contradicted() {
         ops.extend(Op::annotate(node, CONTRADICTED, Some("true")));
     }
-    if let Some(instance) = subject.own_instance()
+    let lifecycle = subject.settings().cluster.lifecycle;
+    if let Some(instance) = subject.own_instance().filter(|_| lifecycle >= Lifecycle::Evict)
         && let Some(seen_by) = &instance.seen_by
-        && subject.settings().cluster.lifecycle == Lifecycle::Delete
     {
-        let locator = (!instance.locator.is_empty()).then(|| serde_json::json!(instance.locator).to_string());
-        ops.extend(Op::annotate(node, SEEN_BY, Some(seen_by)));
-        ops.extend(Op::annotate(node, LOCATOR, locator.as_deref()));
+        ops.extend(Op::annotate(node, SEEN_BY, Some(seen_by)).filter(|_| lifecycle == Lifecycle::Delete));
+        // A VM that does not run may be a copy of the one that was recorded.
+        if !instance.locator.is_empty() && (subject.lookup.running().is_some() || node.annotation(LOCATOR).is_none()) {
+            ops.extend(Op::annotate(node, LOCATOR, Some(&serde_json::json!(instance.locator).to_string())));
+        }
     }
     review.edits.extend((!ops.is_empty()).then_some(Edit { kind: WriteKind::Record, ops, action: None }));
 }
