@@ -2,7 +2,7 @@
 //!
 //! This library serves the binary and its tests. It is not a public API, and may change in any release.
 
-pub mod agent;
+mod agent;
 pub mod audit;
 pub mod cli;
 pub mod cloud;
@@ -11,7 +11,7 @@ pub mod context;
 mod controller;
 mod daemon;
 pub mod discover;
-pub mod doctor;
+mod doctor;
 pub mod error;
 pub mod host;
 pub mod inventory;

@@ -121,7 +121,7 @@ impl NodeSync<'_> {
         tokio::select! {
             _ = watch(self.client, config, writer, on_update) => {}
             () = follow_desired => {}
-            () = names.reconcile(cache.clone(), 1, |cached| self.reconcile(cached.node.clone())) => {}
+            () = names.reconcile(cache.clone(), 1, |cached| self.reconcile(cached.object.clone())) => {}
         }
     }
 

@@ -75,7 +75,7 @@ impl Leader {
     }
 
     pub fn observe_all(&self, nodes: &Store<CachedNode>) {
-        self.cluster.borrow_mut().observe_all(nodes.state().iter().map(|cached| cached.node.clone()), Instant::now());
+        self.cluster.borrow_mut().observe_all(nodes.state().iter().map(|cached| cached.object.clone()), Instant::now());
         self.reconcile_all();
     }
 
@@ -113,7 +113,7 @@ impl Listener for Term<'_> {
 
 impl Term<'_> {
     async fn reconcile(&self, cached: Arc<CachedNode>) -> Option<Instant> {
-        let (Controller { inventory, events, client, .. }, name) = (self.controller, cached.node.name());
+        let (Controller { inventory, events, client, .. }, name) = (self.controller, cached.object.name());
         loop {
             let step = self.leader.cluster.borrow_mut().reconcile(name, &inventory.answers(), daemon::now());
             inventory.ask(step.questions, step.wants_listing);

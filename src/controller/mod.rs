@@ -110,8 +110,10 @@ impl Controller {
             }
             (_, None) => {}
             (Update::Listed, Some(leader)) => leader.observe_all(&self.nodes),
-            (Update::Changed(cached), Some(leader)) => leader.observe(cached.node.name(), Some(cached.node.clone())),
-            (Update::Deleted(cached), Some(leader)) => leader.observe(cached.node.name(), None),
+            (Update::Changed(cached), Some(leader)) => {
+                leader.observe(cached.object.name(), Some(cached.object.clone()))
+            }
+            (Update::Deleted(cached), Some(leader)) => leader.observe(cached.object.name(), None),
         }
     }
 }

@@ -35,17 +35,17 @@ pub(super) async fn follow(controller: &Controller, leader: &Leader) {
                 }
             }
             Update::Listed => {
-                approver.observe_all(cache.state().iter().map(|it| it.request.clone()).collect(), Instant::now());
+                approver.observe_all(cache.state().iter().map(|it| it.object.clone()).collect(), Instant::now());
                 leader.queue.add(approver.names());
             }
-            Update::Changed(CachedRequest { request, .. }) => {
+            Update::Changed(CachedRequest { object: request, .. }) => {
                 let is_only_one = approver.observe(request, Instant::now());
                 if is_only_one || (request.node().is_none() && request.pending.is_some()) {
                     say_if_not_ours(request, controller);
                 }
                 leader.queue.add(request.node());
             }
-            Update::Deleted(cached) => approver.forget(&cached.request),
+            Update::Deleted(cached) => approver.forget(&cached.object),
         }
     };
     match watch(&controller.client, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS), writer, take).await {}

@@ -1,60 +1,10 @@
-//! Reading and approving requests for certificates.
+//! Approving requests for certificates.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
-use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestCondition};
-use kube::api::{Api, ObjectMeta, PostParams, Resource};
-use serde::Deserialize;
+use kube::api::{Api, PostParams};
 
 use super::{Client, Error};
-use crate::node::{Approval, ServingRequest};
-
-/// A request as kube-runtime caches it: read and trimmed as soon as it is parsed.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "CertificateSigningRequest")]
-pub struct CachedRequest {
-    pub request: Arc<ServingRequest>,
-    name_and_version: ObjectMeta,
-}
-
-impl From<CertificateSigningRequest> for CachedRequest {
-    fn from(request: CertificateSigningRequest) -> Self {
-        let request = Arc::new(ServingRequest::from(request));
-        let (name, resource_version) = (Some(request.name.clone()), Some(request.resource_version.clone()));
-        Self { request, name_and_version: ObjectMeta { name, resource_version, ..ObjectMeta::default() } }
-    }
-}
-
-impl Resource for CachedRequest {
-    type DynamicType = ();
-    type Scope = ClusterResourceScope;
-
-    fn kind(_: &()) -> Cow<'_, str> {
-        CertificateSigningRequest::kind(&())
-    }
-
-    fn group(_: &()) -> Cow<'_, str> {
-        CertificateSigningRequest::group(&())
-    }
-
-    fn version(_: &()) -> Cow<'_, str> {
-        CertificateSigningRequest::version(&())
-    }
-
-    fn plural(_: &()) -> Cow<'_, str> {
-        CertificateSigningRequest::plural(&())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.name_and_version
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.name_and_version
-    }
-}
+use crate::node::Approval;
 
 impl Client {
     /// Approves the version that was judged, since a name can be reused. Gives `false` if that is gone.

@@ -1,99 +1,20 @@
 //! The client for Kubernetes, and its I/O. It decides nothing.
 
+mod cached;
 mod certificates;
 mod client;
 mod connection;
 pub mod credentials;
-mod desired;
 mod error;
 mod events;
 mod nodes;
+mod own_node;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
-use std::path::PathBuf;
-use std::sync::Arc;
-
-pub use certificates::CachedRequest;
+pub use cached::{CachedNode, CachedRequest};
 pub use client::{Client, MAX_OBJECT};
-use credentials::{Access, Credentials};
 pub use error::Error;
 pub use events::Events;
-pub use nodes::{CachedNode, PAGE_SIZE, write_result};
+pub use nodes::{PAGE_SIZE, write_result};
+pub use own_node::{Options, Status, read_node};
 pub use watch::{Queue, Update, watch};
-
-use crate::node::{self, Node};
-
-/// How to reach the Node, and how far to go in changing it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Options {
-    pub node_name: Option<String>,
-    /// Names the Node when neither `node_name` nor a kubelet's certificate does.
-    pub host_name: String,
-    /// Without one, the pod's service account is used.
-    pub kubeconfig: Option<PathBuf>,
-    pub api_server: Option<url::Url>,
-    /// Prefix for the paths named in a kubeconfig that lies under it.
-    pub root: PathBuf,
-    pub initialize: bool,
-    pub overwrite_labels: bool,
-    pub dry_run: bool,
-    /// Agents that share this folder take turns: a second waits, and takes over.
-    pub lock_dir: PathBuf,
-    /// This agent is a second one beside the unit, and only initialises the Node.
-    pub unit_owns_labels: bool,
-}
-
-impl Options {
-    pub fn access(&self) -> Access {
-        Access {
-            kubeconfigs: Vec::from_iter(self.kubeconfig.clone()),
-            api_server: self.api_server.clone(),
-            root: self.root.clone(),
-        }
-    }
-
-    pub fn planning(&self) -> node::Options {
-        node::Options { initialize: self.initialize, overwrite_labels: self.overwrite_labels, ..Default::default() }
-    }
-
-    pub fn name_of_node(&self, credentials: &Credentials) -> String {
-        let name = self.node_name.clone().or_else(|| credentials.node_name());
-        name.unwrap_or_else(|| self.host_name.trim().to_lowercase())
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Status {
-    /// The Node has been read, and nothing remains to be written.
-    pub in_sync: bool,
-    /// What keeps the agent from its work. A pause, a dry run and waiting for the lock are none.
-    pub problem: Option<String>,
-    /// Labels that the kubelet must not be given, as it would overwrite the Node's value.
-    /// `None` until the Node has been looked for.
-    pub foreign_labels: Option<BTreeSet<String>>,
-    /// The Node's first InternalIP of each family.
-    pub internal_ips: Vec<IpAddr>,
-    /// Requests that write, by kind and result.
-    pub writes: BTreeMap<(&'static str, &'static str), u64>,
-    /// Changes made so far.
-    pub changes: u64,
-    /// Differences reported so far.
-    pub differences: u64,
-    /// Those that hold now.
-    pub open_differences: u64,
-}
-
-impl Status {
-    pub fn count_write(&mut self, kind: &'static str, result: &'static str) {
-        *self.writes.entry((kind, result)).or_default() += 1;
-    }
-}
-
-/// Reads the Node once.
-pub async fn read_node(options: &Options) -> Result<Arc<Node>, String> {
-    let name = options.name_of_node(&Credentials::load(&options.access()).map_err(|error| error.to_string())?);
-    let node = Client::new(options.access(), MAX_OBJECT).read_node(&name, None).await;
-    node.map_err(|error| error.to_string())?.ok_or_else(|| format!("there is no Node named {name:?}"))
-}

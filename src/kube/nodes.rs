@@ -1,65 +1,16 @@
 //! Reading and writing Nodes, and reading Leases.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::api::core::v1;
-use kube::api::{Api, DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, Preconditions, Resource};
-use serde::Deserialize;
+use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 
-use super::{Client, Error};
+use super::{CachedNode, Client, Error};
 use crate::node::{MEMBER_LABELS, Node, Write, WriteError, WriteKind};
 
 /// Nodes in one page of a list. Each has up to 50 images.
 pub const PAGE_SIZE: u32 = 100;
-
-/// A Node as kube-runtime caches it: trimmed as soon as it is parsed.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "v1::Node")]
-pub struct CachedNode {
-    pub node: Arc<Node>,
-    name_and_version: ObjectMeta,
-}
-
-impl From<v1::Node> for CachedNode {
-    fn from(node: v1::Node) -> Self {
-        let node = Arc::new(Node::from(node));
-        let (name, resource_version) = (Some(node.name().to_owned()), Some(node.metadata.resource_version.clone()));
-        Self { node, name_and_version: ObjectMeta { name, resource_version, ..ObjectMeta::default() } }
-    }
-}
-
-impl Resource for CachedNode {
-    type DynamicType = ();
-    type Scope = ClusterResourceScope;
-
-    fn kind(_: &()) -> Cow<'_, str> {
-        v1::Node::kind(&())
-    }
-
-    fn group(_: &()) -> Cow<'_, str> {
-        v1::Node::group(&())
-    }
-
-    fn version(_: &()) -> Cow<'_, str> {
-        v1::Node::version(&())
-    }
-
-    fn plural(_: &()) -> Cow<'_, str> {
-        v1::Node::plural(&())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.name_and_version
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.name_and_version
-    }
-}
 
 impl Client {
     fn nodes(&self) -> Api<CachedNode> {
@@ -71,7 +22,7 @@ impl Client {
         loop {
             let page = self.nodes().list(&params).await.map_err(|error| self.explain(error))?;
             page.metadata.resource_version.ok_or(Error::Malformed)?;
-            nodes.extend(page.items.into_iter().map(|cached| cached.node).inspect(|_| on_read()));
+            nodes.extend(page.items.into_iter().map(|cached| cached.object).inspect(|_| on_read()));
             let next = page.metadata.continue_.filter(|token| !token.is_empty());
             if next.is_none() {
                 return Ok(nodes);
@@ -109,7 +60,7 @@ impl Client {
         } else {
             nodes.patch(name, &params, &patch).await.map(Some)
         };
-        Ok(written.map_err(|error| self.explain(error))?.map(|cached| cached.node))
+        Ok(written.map_err(|error| self.explain(error))?.map(|cached| cached.object))
     }
 
     pub async fn read_lease(&self, namespace: &str, name: &str) -> Result<Option<LeaseSpec>, Error> {

@@ -55,11 +55,11 @@ pub fn is_safe(run: &Run, index: usize, action: Action) -> Result<(), String> {
     let had = |fault| world.had(fault, ago(90), now);
     let has_changed_since_the_answer =
         action == Action::Evict && machine.powers.last().unwrap().1 >= ago(20 + LAG_SECONDS);
+    let was_restorable = machine.powers.windows(2).any(|pair| pair[0].0 == Power::Restorable && pair[1].1 >= ago(90));
+    let is_unlisted = had(Fault::Unlisted(index)) || machine.power() == Power::Restorable || was_restorable;
     let is_out_of_sight_without_proof = action == Action::Delete
         && !world.has_proof
-        && (had(Fault::Hidden(index))
-            || had(Fault::RightsLost)
-            || (had(Fault::Unlisted(index)) && had(Fault::MissedById(index))));
+        && (had(Fault::Hidden(index)) || had(Fault::RightsLost) || (is_unlisted && had(Fault::MissedById(index))));
     let is_unnoticed_copy = machine.has_copy && !run.known_copies.contains(&index);
     let is_within_a_limit = has_changed_since_the_answer || is_out_of_sight_without_proof || is_unnoticed_copy;
     let (reports, since) = machine.reports;

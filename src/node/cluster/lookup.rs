@@ -80,6 +80,8 @@ pub struct Lookup<'a> {
     pub is_listed: bool,
     /// When the oldest of the look-ups behind the answer began. `None` if a listing is all that says so.
     pub asked: Option<Instant>,
+    /// The same, whether or not they agree with the listing.
+    pub looked_up: Option<Instant>,
     /// The same for answers of either kind.
     pub answered: Option<Instant>,
     pub retry_at: Option<Instant>,
@@ -129,6 +131,7 @@ impl<'a> Lookup<'a> {
             fault: records().find_map(|it| if it.is_disputed() { Some(&*DISPUTED) } else { it.fault.as_ref() }),
             is_listed: consulted.first().and_then(|(_, record)| *record).is_some_and(|record| record.is_listed),
             asked: oldest(|record| record.confirming_lookup().map(|(_, asked)| *asked)),
+            looked_up: oldest(|record| record.by_id.as_ref().map(|(_, asked)| *asked)),
             answered: oldest(Record::answered),
             retry_at: records().filter_map(|record| record.retry_at(refresh)).max(),
             recheck_at: records().filter_map(|record| answers.recheck_at(record, refresh)).min(),

@@ -91,11 +91,11 @@ pub(in crate::node) fn is_kept_on_purpose(node: &Node, rules: &Rules) -> bool {
 fn confirm(review: &mut Review, subject: &Subject, action: Action) -> Decision {
     let (evidence, settings, now) = (&subject.tracked.evidence, &subject.settings().cluster, subject.now);
     if subject.lookup.down() == Some(Down::OffWithTask) {
-        review.ask_by_id(subject.next_poll(subject.lookup.asked));
+        review.ask_by_id(subject.next_poll(subject.lookup.looked_up));
         return Decision::Withhold(action, Withheld::Busy, None);
     }
     let Some(confirmation) = &evidence.confirmation else {
-        review.ask_by_id(subject.next_poll(evidence.counted));
+        review.ask_by_id(subject.next_poll(subject.lookup.looked_up));
         let has_counted = evidence.counted.is_some() && evidence.counted == subject.lookup.asked;
         return if has_counted { Decision::Withhold(action, Withheld::Heartbeat, None) } else { Decision::Wait };
     };

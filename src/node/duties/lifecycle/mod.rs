@@ -74,7 +74,7 @@ fn review(review: &mut Review, subject: &Subject) {
     keep_records(review, subject);
     // Only two answers, each with the Lease, can show that a kubelet runs on a VM that is said to be down.
     if subject.watches_lease() && subject.node.ready != Ready::Unknown {
-        review.ask_by_id(subject.next_poll(subject.tracked.evidence.counted));
+        review.ask_by_id(subject.next_poll(subject.lookup.looked_up));
     }
     let (node, cloud_says) = (subject.node, || subject.cloud_says());
     match decide(review, subject) {
