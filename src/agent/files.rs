@@ -92,9 +92,8 @@ impl Content {
     fn write(&self) -> Outcome {
         let Self { context, identity, state, foreign_labels, .. } = self;
         let withheld = foreign_labels.clone().unwrap_or_else(|| self.withheld_from_unread_node());
-        // First, since the flags depend on it.
         let ips_saved = self.internal_ips_of_node.as_ref().map_or(Ok(()), |ips| NodeIps::save(context, ips));
-        let written = write_files(context, identity, &withheld);
+        let written = write_files(context, identity, &withheld, self.internal_ips_of_node.as_deref());
         written.iter().flatten().for_each(|path| tracing::debug!("wrote {}", path.display()));
         let labels_saved = foreign_labels.as_ref().map_or(Ok(()), |keys| ForeignLabels::save(context, identity, keys));
         let state_saved = state.as_ref().map_or(Ok(()), |state| state.save(context));

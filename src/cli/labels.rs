@@ -24,8 +24,9 @@ pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
     let flags = KubeletFlags::new(&identity, context.settings.publish, &ForeignLabels::load(context, &identity));
     print(&(KubeletFlags::label_list(&flags.labels) + "\n"))?;
     // So that a stale snapshot does not win the next time. Any user may run this, and most may not save.
-    if let Some(Err(error)) = discoverer.state().filter(|_| !context.settings.dry_run).map(|state| state.save(context))
-    {
+    // A contradiction would outlast this run's own credentials, which may be another cluster's.
+    let state = discoverer.state().filter(|state| !context.settings.dry_run && !state.is_contradicted());
+    if let Some(Err(error)) = state.map(|state| state.save(context)) {
         tracing::debug!("{error}");
     }
     Ok(())

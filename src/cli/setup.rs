@@ -4,12 +4,13 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::invocation::{before_the_file, named_file};
 use super::{argument, print};
-use crate::config::{Layer, Setting, settings_file};
+use crate::config::{Layer, STATE_DIR, Setting, settings_file};
 use crate::error::Error;
 use crate::host::Root;
 use crate::kubelet::setup::{self, Change, Plan, Wanted};
 use crate::kubelet::{INSTALLERS, Installer};
 use crate::model::text::printable;
+use crate::output::NodeIps;
 
 pub(super) fn command() -> Command {
     Command::new("setup")
@@ -52,6 +53,9 @@ pub(super) fn run(flags: &Layer, arguments: &ArgMatches) -> Result<(), Error> {
     }
     if arguments.get_flag("upgrade") {
         let changes = setup::plan_upgrade(&root)?;
+        if !dry_run && (!changes.is_empty() || setup::is_done(&root)) {
+            NodeIps::carry_over(&root.resolve(STATE_DIR)).unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
         let next = |_| "The setup is up to date. It takes effect when the kubelet next starts.".to_owned();
         // A package's first install is to print nothing.
         return if changes.is_empty() { Ok(()) } else { carry_out(&root, &changes, dry_run, false, next) };

@@ -36,7 +36,7 @@ pub(super) async fn run(invocation: Invocation) -> Result<(), Error> {
         return Ok(());
     }
     let withheld = ForeignLabels::load(&invocation.context, &identity);
-    for path in write_files(&invocation.context, &identity, &withheld)? {
+    for path in write_files(&invocation.context, &identity, &withheld, None)? {
         tracing::info!("wrote {}", path.display());
     }
     // The state serves only a later outage, so the kubelet need not go without its files.

@@ -4,7 +4,7 @@ use super::Discoverer;
 use crate::cloud::CloudConfigs;
 use crate::context::Context;
 use crate::error::Error;
-use crate::model::{Fact, Field, Identity, Scope, Warning};
+use crate::model::{Fact, Field, Identity, Report, Scope, Trust, Warning};
 
 /// An identity with only the ids, if `error` is about the cloud config and that has no say in the provider ID.
 /// It has one in the region, the zone and the node IP.
@@ -15,7 +15,12 @@ pub async fn provider_id_alone(context: &Context, error: &Error) -> Option<Ident
         return None;
     }
     let mut discoverer = Discoverer::detect(CloudConfigs::default(), context.clone()).await.ok()?;
-    let mut known = discoverer.discover(Scope::of(&[Field::ProviderId])).await.known?;
+    let discovery = discoverer.discover(Scope::of(&[Field::ProviderId])).await;
+    // The config's credentials might have shown that such an id is a template's.
+    if discovery.reports.iter().filter_map(Report::answer).any(|answer| answer.trust == Trust::Provisional) {
+        return None;
+    }
+    let mut known = discovery.known?;
     known.sources.retain(|fact, _| *fact == Fact::InstanceId);
     Some(Identity {
         schema_version: known.schema_version,

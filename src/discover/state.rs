@@ -1,6 +1,6 @@
 //! The last live value of each field, kept on disk for a boot on which no live source answers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -48,8 +48,16 @@ impl State {
         })
     }
 
+    pub fn is_contradicted(&self) -> bool {
+        self.is_contradicted
+    }
+
     pub fn exists(context: &Context) -> bool {
-        context.state_dir().join(FILE).exists()
+        Self::is_in(&context.state_dir())
+    }
+
+    pub fn is_in(state_dir: &Path) -> bool {
+        state_dir.join(FILE).exists()
     }
 
     pub fn save(&self, context: &Context) -> Result<(), Error> {

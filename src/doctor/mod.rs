@@ -113,7 +113,7 @@ fn kubelet_env(context: &Context, identity: &Identity) -> Option<Finding> {
     const LIMIT: u64 = 1 << 20;
     let path = context.output_dir().join("kubelet.env");
     let written = read_given(&path, LIMIT).ok().filter(|_| !context.host.recorder.is_replaying())?;
-    let flags = kubelet_flags(context, identity, &ForeignLabels::load(context, identity));
+    let flags = kubelet_flags(context, identity, &ForeignLabels::load(context, identity), None);
     Some(if written == flags.env_file().as_bytes() {
         Finding::ok(format!("{} is current", path.display()))
     } else {

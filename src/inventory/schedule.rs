@@ -81,6 +81,7 @@ struct Progress {
     began: Instant,
     paging: Paging,
     skipped: Vec<ApiError>,
+    has_just_failed: bool,
 }
 
 impl Schedule {
@@ -161,8 +162,9 @@ impl Schedule {
         let page_at = (!self.listing.is_under_way).then(|| self.listing.due.max(self.quiet_until));
         if page_at.is_some_and(|time| time <= now) {
             self.listing.is_under_way = true;
-            self.listing.progress.take_if(|progress| self.listing.failures > 0 && now - progress.began > self.refresh);
-            let new = || Progress { began: now, paging: Paging::default(), skipped: Vec::new() };
+            self.listing.progress.take_if(|progress| progress.has_just_failed && now - progress.began > self.refresh);
+            let new =
+                || Progress { began: now, paging: Paging::default(), skipped: Vec::new(), has_just_failed: false };
             return Ok(Call::Page(self.listing.progress.get_or_insert_with(new).paging.cursor().map(str::to_owned)));
         }
         let lookup_at = self.next_lookup_time(now).filter(|_| self.under_way.len() < MAX_LOOKUPS_AT_ONCE);
@@ -236,6 +238,7 @@ impl Schedule {
             has_more
         });
         let began = progress.began;
+        progress.has_just_failed = has_more.is_err();
         let end = match has_more {
             Ok(true) => return self.listing.progress = Some(progress),
             Ok(false) => {

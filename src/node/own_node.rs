@@ -73,7 +73,7 @@ impl OwnNode {
         let writer = locks.filter(|_| !node.is_paused());
         if let Some(locks) = writer {
             keep_ours(&mut plan, locks);
-            let choice = self.writes.choose(std::mem::take(&mut plan.edits), now);
+            let choice = self.writes.choose(std::mem::take(&mut plan.edits), false, now);
             (step.request, step.wake) = (choice.write.map(|write| Request::Write(node, write)), choice.wake);
             problems.extend(choice.problems);
             step.messages.extend((!choice.is_busy).then(|| self.writes.event()).flatten());

@@ -65,9 +65,10 @@ pub(super) struct Choice {
 }
 
 impl WriteHistory {
-    pub fn choose(&mut self, edits: Vec<Edit>, now: Instant) -> Choice {
+    /// While `is_waiting`, an edit that has failed may be missing only for now.
+    pub fn choose(&mut self, edits: Vec<Edit>, is_waiting: bool, now: Instant) -> Choice {
         self.repeats.forget_old(now);
-        self.failures.retain(|kind, _| edits.iter().any(|edit| edit.kind == *kind));
+        self.failures.retain(|kind, _| is_waiting || edits.iter().any(|edit| edit.kind == *kind));
         self.sends_one_kind_at_a_time &= !edits.is_empty();
         let (mut choice, mut due_edits, mut is_unfinished) = (Choice::default(), Vec::new(), false);
         for edit in edits {

@@ -1,12 +1,13 @@
 //! The InternalIPs that the Node had when it was last read. No restart or outage may give the kubelet others.
 
 use std::net::IpAddr;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::json;
 use crate::context::Context;
-use crate::discover::Discoverer;
+use crate::discover::{Discoverer, State};
 use crate::error::Error;
 use crate::host::{read_given, replace_files};
 use crate::kubelet::{KubeletFlags, NodeAccess};
@@ -33,6 +34,15 @@ impl NodeIps {
         replace_files(&[(context.state_dir().join(FILE), json(&saved))]).map(drop).map_err(Error::from)
     }
 
+    /// For an upgrade. Earlier releases kept no record, and gave the kubelet its node IP at every start.
+    pub fn carry_over(state_dir: &Path) -> Result<(), Error> {
+        let (path, none) = (state_dir.join(FILE), Self { internal_ips: Vec::new() });
+        if !path.exists() && State::is_in(state_dir) {
+            replace_files(&[(path, json(&none))])?;
+        }
+        Ok(())
+    }
+
     /// Tells a new discoverer what the Node has, and what `kubelet.env` has.
     pub fn recall(discoverer: &mut Discoverer) {
         let context = discoverer.context();
@@ -47,12 +57,12 @@ impl NodeIps {
     }
 
     /// Whether the identity's node IP might move a joined Node to another address, though no setting asks for that.
-    pub(super) fn might_be_moved(context: &Context, identity: &Identity) -> bool {
+    pub(super) fn might_be_moved(context: &Context, identity: &Identity, just_read: Option<&[IpAddr]>) -> bool {
         let options = &context.settings.node;
         if options.node_ip_is_explicit() || !context.settings.sync.enabled {
             return false;
         }
-        let Some(of_node) = Self::load(context) else {
+        let Some(of_node) = just_read.map(<[_]>::to_vec).or_else(|| Self::load(context)) else {
             return in_kubelet_env(context) != identity.get(Field::NodeIp) && NodeAccess::was_member_before(context);
         };
         // Such an address is one that we would never choose, like a static one beside a lease.

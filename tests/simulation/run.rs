@@ -220,7 +220,7 @@ impl Run {
         }
     }
 
-    fn change(&mut self, index: usize, change: impl FnOnce(&mut Node)) {
+    pub fn change(&mut self, index: usize, change: impl FnOnce(&mut Node)) {
         self.world.change(index, change);
         self.tell_watch(index);
     }

@@ -106,6 +106,36 @@ fn a_copy_that_has_run_the_kubelet_keeps_the_node_across_a_restart() {
 }
 
 #[test]
+fn removing_the_annotation_ends_a_contradiction() {
+    let mut run = cluster(3, true);
+    run.world.machines[1].has_copy = true;
+    run.play([Vm(1, Deleted)], 700);
+    run.world.machines[1].has_copy = false;
+    run.play([Vm(1, Deleted)], 100);
+    run.change(1, |node| assert!(node.metadata.annotations.remove("nodemeta/contradicted").is_some()));
+    run.play([], 150);
+    assert!(run.node(1).is_none());
+}
+
+#[test]
+fn a_deletion_that_fails_is_tried_ever_less_often() {
+    let mut run = cluster(3, false);
+    run.play([Vm(1, Deleted)], 100);
+    run.play([Fault(WritesFail, 1000)], 300);
+    let writes = run.writes;
+    run.play([], 200);
+    assert!((1..=10).contains(&(run.writes - writes)), "{}", run.writes - writes);
+}
+
+#[test]
+fn a_ready_node_whose_vm_is_listed_as_off_and_missed_by_id_costs_little() {
+    let mut run = cluster(3, true);
+    run.world.machines[1].has_copy = true;
+    run.play([Fault(MissedById(1), FOR_GOOD), Vm(1, Stopped)], 3000);
+    assert!(run.requests < 50, "{}", run.requests);
+}
+
+#[test]
 fn taints_go_at_once_while_the_cloud_is_down_and_the_network_plugin_waits_for_that() {
     let mut run = cluster(41, true);
     run.play((1..41).map(|index| Vm(index, Stopped)), 300);

@@ -44,7 +44,7 @@ impl Cluster {
                 continue;
             }
             let (is_ready, is_missed) = (node.ready == Ready::True, lookup.was_seen(node));
-            let is_current = lookup.answered.is_some() && lookup.answered >= listing_began;
+            let is_current = lookup.is_listed || (lookup.answered.is_some() && lookup.answered >= listing_began);
             census.own_nodes += 1;
             census.unseen_nodes += usize::from(is_missed && !is_kept_on_purpose(node, &self.rules));
             census.misses_a_ready_nodes_vm |= is_ready && is_missed;

@@ -52,7 +52,7 @@ impl Cluster {
         }
         let may_write = !is_dry_run && !tracked.node.is_paused();
         if may_write {
-            let choice = tracked.writes.choose(edits, now.instant);
+            let choice = tracked.writes.choose(edits, review.is_waiting, now.instant);
             if choice.write.as_ref().is_some_and(Write::deletes) {
                 self.last_deletion = Some(now.instant);
             }

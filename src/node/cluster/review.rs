@@ -149,6 +149,8 @@ impl<'a> Subject<'a> {
         let mut desired = instance.desired.clone();
         // A kubelet may edit our record, so a label that it may not set is never restored from there.
         desired.skipped.extend(desired.undecided.intersection(&restricted).cloned());
+        // A kubelet can register with another VM's ids, and must not get that VM's restricted labels.
+        desired.skipped.extend(restricted.iter().filter(|_| self.duplicates().next().is_some()).cloned());
         desired.held_ips = provided_node_ips(node).into_iter().filter(|ip| !settings.node.excludes(*ip)).collect();
         // A dry run is to show what happens once the cloud controller has gone.
         let has_other_writer = (self.cluster.cloud_controller_runs && !settings.dry_run)

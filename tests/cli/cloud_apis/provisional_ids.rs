@@ -40,6 +40,21 @@ fn a_machine_that_the_api_does_not_have_gets_no_provider_id() {
 }
 
 #[test]
+fn a_broken_cloud_config_does_not_let_an_unconfirmed_id_through() {
+    let root = QingCloud::guest().cloud_conf("[Global\n");
+    Nodemeta::offline(&root).run(&["get", "provider-id"]).fails(2);
+}
+
+#[test]
+fn labels_does_not_save_what_its_own_credentials_contradict() {
+    let api = CloudApi::<Proxmox>::start();
+    let root = api.workstation().dmi("sys_vendor", "QEMU").dmi("product_uuid", OTHER);
+    let node = node(&root).with(&["--timeout", "20s"]);
+    node.run(&["labels"]);
+    assert_eq!(node.run(&["get", "provider-id", "--api", "never"]).success().stdout, format!("proxmox://{OTHER}\n"));
+}
+
+#[test]
 fn firmware_that_names_the_cloud_needs_no_confirmation() {
     let api = CloudApi::<Proxmox>::start();
     assert_eq!(node(&api.guest().dmi("product_uuid", OTHER)).get("provider-id"), format!("proxmox://{OTHER}"));

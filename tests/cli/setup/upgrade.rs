@@ -18,6 +18,16 @@ fn upgrade(root: &Root) -> String {
 }
 
 #[test]
+fn a_node_that_has_run_an_earlier_agent_does_not_wait_for_its_node_ip() {
+    const RECORD: &str = "var/lib/nodemeta/node-ips.json";
+    for has_run in [false, true] {
+        let root = if has_run { set_up_by_0_1().file("var/lib/nodemeta/state.json", "{}") } else { set_up_by_0_1() };
+        upgrade(&root);
+        assert_eq!(root.join(RECORD).exists(), has_run);
+    }
+}
+
+#[test]
 fn undo_removes_the_drop_ins_of_0_1() {
     let root = set_up_by_0_1()
         .copy("release-0.1.0/setup/k3s-drop-in.conf", "etc/systemd/system/k3s.service.d/20-nodemeta.conf");

@@ -126,24 +126,25 @@ fn wait_for_turn(review: &mut Review, subject: &Subject, confirmation: &Confirma
     let has_proof = subject.lookup.down() == Some(Down::Deleted);
     let gap = if has_proof { DELETION_GAP_WITH_PROOF } else { DELETION_GAP_WITHOUT_PROOF }.min(confirm_for);
     let turn = subject.tracked.evidence.turn;
+    let has_gap_passed = subject.cluster.last_deletion.is_none_or(|last| last + gap <= now);
     if !has_proof && turn.is_none_or(|turn| turn <= now) {
-        // Only the Node whose turn it is needs a count that is exact.
-        let census = subject.cluster.census(subject.answers, now, turn.is_some());
+        // What we remember of the others may be older than the loss of rights that hides this one.
+        let is_recent =
+            |(began, ended): (Instant, Instant)| began > confirmation.since.instant && now - ended < RECENT_LISTING;
+        let has_listing = subject.answers.latest_listing().is_some_and(is_recent);
+        // Only the Node that is about to be deleted needs a count that is exact.
+        let census = subject.cluster.census(subject.answers, now, turn.is_some() && has_listing && has_gap_passed);
         if let Some(reason) = census.objection() {
             review.wake_by(now + confirm_for / 2);
             return Decision::Withhold(Action::Delete, reason, None);
         }
-        // What we remember of the others may be older than the loss of rights that hides this one.
-        let is_recent =
-            |(began, ended): (Instant, Instant)| began > confirmation.since.instant && now - ended < RECENT_LISTING;
-        review.wants_listing = turn.is_some() && !subject.answers.latest_listing().is_some_and(is_recent);
-        if review.wants_listing || (turn.is_some() && census.is_incomplete) {
-            review.turn = turn.map(|turn| (turn, gap));
+        if let Some(turn) = turn.filter(|_| !has_listing || census.is_incomplete) {
+            (review.turn, review.wants_listing) = (Some((turn, gap)), !has_listing);
             review.wake_by(now + gap);
-            if subject.answers.listing_fails() {
-                return Decision::Withhold(Action::Delete, Withheld::NoAnswer, None);
-            }
-            return Decision::Wait;
+            return match subject.answers.listing_fails() {
+                true => Decision::Withhold(Action::Delete, Withheld::NoAnswer, None),
+                false => Decision::Wait,
+            };
         }
     }
     let turn = turn.unwrap_or(subject.cluster.next_turn.map_or(now, |next| next.max(now)));

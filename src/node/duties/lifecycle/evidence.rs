@@ -68,6 +68,8 @@ impl Evidence {
             self.is_contradicted |=
                 heartbeat != Heartbeat::Never && earlier.is_some_and(|(_, earlier)| earlier != heartbeat);
         }
+        // The kubelet goes on renewing, and that must not count again once the operator has ended the contradiction.
+        self.heartbeat_while_down.take_if(|_| self.is_contradicted);
         let is_silent = match heartbeat {
             Heartbeat::Unknown => false,
             Heartbeat::Never => true,
