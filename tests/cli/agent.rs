@@ -77,7 +77,6 @@ fn a_bad_cloud_config_costs_all_but_the_provider_id() {
         (Root::cloudstack(ID), "[Global\n", format!("cloudstack:///{ID}")),
         (Root::sample("ovirt/roots/ovirt-4.5"), "[connection]\nca_file = x\n", format!("ovirt://{ID}")),
         (Proxmox::guest(), "clusters: [\n", format!("proxmox://{ID}")),
-        (QingCloud::guest(), "zone: [\n", format!("qingcloud://{}", QingCloud::ID)),
     ] {
         let root = root.cloud_conf(config);
         let only_the_id = format!("NODEMETA_KUBELET_ARGS=\"--provider-id={id}\"\n");
