@@ -153,6 +153,8 @@ fn a_resize_on_cloudstack_reaches_the_node() {
 fn a_resize_in_the_api_reaches_the_node<C: MockCloud>(provider_id: &str) {
     let node = Node(C::NAME).create(json!({}));
     let machine = on_another_cloud(node, C::guest());
+    // The API must know the machine by one of its addresses.
+    machine.vm.guest.ip("address add 192.0.2.10/24 dev eth0");
     let api = machine.vm.guest.enter(CloudApi::<C>::start);
     machine.root.write(C::CONFIG_PATH, api.config());
     api.cloud().resize("Small 2");

@@ -122,7 +122,8 @@ fn a_new_password_is_read_long_before_the_next_refresh() {
     controller.wait_for_log("a listing has ended");
     api.cloud().password = "changed".into();
     api.cloud().tokens.clear();
-    let node = scene.create("a", joining(SERVER1));
+    // The listing has kept the VMs of other tests' control-plane Nodes, and this is none of them.
+    let node = scene.create("a", joining(SERVER2));
     controller.wait_for_log("cannot look up its VM");
     scene.root.write("etc/kubernetes/cloud.conf", api.cloud_conf() + "password = changed\n");
     controller.wait_for_log("the cloud's credentials have changed");
