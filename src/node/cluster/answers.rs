@@ -75,7 +75,7 @@ pub(super) struct Record {
     /// Look-ups in a row that failed, and when the last did.
     failures: u32,
     failed_at: Option<Instant>,
-    /// The latest complete listing holds it.
+    /// The latest listing holds it. One that has failed holds only what it has read.
     pub is_listed: bool,
 }
 
@@ -229,10 +229,9 @@ impl Answers {
     pub fn listing_ended(&mut self, began: Instant, is_complete: bool, now: Instant, is_wanted: impl Fn(&str) -> bool) {
         self.listing_fails = !is_complete;
         self.records.retain(|id, _| is_wanted(id));
-        if !is_complete {
-            return;
+        if is_complete {
+            self.latest_listing = Some((began, now));
         }
-        self.latest_listing = Some((began, now));
         for record in self.records.values_mut().filter(|it| it.listed.as_ref().is_none_or(|(_, time)| *time < began)) {
             (record.is_listed, record.dispute) = (false, Dispute::None);
         }

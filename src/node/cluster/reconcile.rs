@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::answers::Record;
 use super::tracked::Tracked;
 use super::{Answers, Cluster, Question, Review, Subject, Urgency};
-use crate::node::duties::lifecycle::LOCATOR;
+use crate::node::duties::lifecycle::{FRESH, LOCATOR};
 use crate::node::report::Condition;
 use crate::node::time::keep_earlier;
 use crate::node::writes::WriteHistory;
@@ -160,14 +160,15 @@ impl Subject<'_> {
                 listing_will_do,
             }
         };
-        let is_open = |(_, (_, record)): &(usize, &(&str, Option<&Record>))| record.and_then(Record::answer).is_none();
-        lookup
-            .consulted
-            .iter()
-            .enumerate()
-            .filter(|entry| !lookup.is_pending() || is_open(entry))
-            .map(question)
-            .collect()
+        // While the answer about one id is slow, the others are not asked for again and again.
+        let is_due = |(_, (_, record)): &(usize, &(&str, Option<&Record>))| {
+            let asked = record.and_then(|record| record.by_id.as_ref()).map(|(_, asked)| *asked);
+            match lookup.is_pending() {
+                true => record.and_then(Record::answer).is_none(),
+                false => asked == lookup.looked_up || asked.is_some_and(|asked| self.now.instant - asked >= FRESH),
+            }
+        };
+        lookup.consulted.iter().enumerate().filter(is_due).map(question).collect()
     }
 }
 

@@ -25,7 +25,7 @@ fn review(review: &mut Review, subject: &Subject) {
         review.notices.push(Message::warning(format!("cannot look up its VM: {}", fault.message)));
         return lookup.retry_at.or(lookup.recheck_at).into_iter().for_each(|time| review.ask_by_id(time));
     }
-    if lookup.state() == State::Deleted || subject.tracked.evidence.turn.is_some() {
+    if lookup.state() == State::Deleted || subject.tracked.evidence.turn > Some(now) {
         return;
     }
     if let Some(time) = lookup.recheck_at.filter(|_| lookup.state() != State::Foreign) {

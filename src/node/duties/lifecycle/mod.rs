@@ -16,7 +16,7 @@ use super::{Duty, NODE_LEASES, Right};
 use crate::config::{Lifecycle, Settings};
 use crate::node::cluster::{Down, Subject};
 use crate::node::time::time_of_day;
-use crate::node::{Edit, FindingKind, OUT_OF_SERVICE, Op, Ready, Review, SHUTDOWN, WriteKind};
+use crate::node::{Edit, FindingKind, OUT_OF_SERVICE, Op, Ready, Review, SHUTDOWN, State, WriteKind};
 
 pub(super) const DUTY: Duty = Duty { rights, ..Duty::reviewing(review) };
 
@@ -80,13 +80,14 @@ fn review(review: &mut Review, subject: &Subject) {
     match decide(review, subject) {
         Decision::Nothing => {}
         Decision::Wait => review.wait(),
-        Decision::Done if node.has_taint(OUT_OF_SERVICE) => {
-            review.status = Some(format!("{}; the Node is evicted until its kubelet reports again", cloud_says()));
+        Decision::Done => {
+            let taints =
+                [(OUT_OF_SERVICE, "evicted until its kubelet reports"), (SHUTDOWN, "tainted until it is Ready")];
+            let state = taints.into_iter().find(|(key, _)| node.has_taint(key));
+            review.status = state.map(|(_, state)| format!("{}; the Node is {state} again", cloud_says()));
+            review.withheld =
+                (subject.lookup.state() == State::Unknown).then_some(Withheld::NoAnswer).filter(|_| state.is_some());
         }
-        Decision::Done if node.has_taint(SHUTDOWN) => {
-            review.status = Some(format!("{}; the Node is tainted until it is Ready again", cloud_says()));
-        }
-        Decision::Done => {}
         Decision::Withhold(action, reason, time) => {
             let (done, why) = (action.participle(), reason.explain(node));
             review.withheld = Some(reason);
