@@ -1,8 +1,10 @@
 """A metadata service that starts late, hangs or crawls. Each trial has a network of its own."""
 
 import statistics
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from .. import contenders
 from ..contenders import Contender
@@ -20,8 +22,10 @@ SLOW_REPLY = 8
 
 def _field(context: Context) -> list[Contender]:
     guest = NovaGuest()
+    # A root of its own, or the state that an earlier run has saved would answer.
+    root = guest.root(Path(tempfile.mkdtemp(dir=context.scratch)))
     return [
-        contenders.nodemeta_on_nova(context, guest),
+        contenders.nodemeta_labels(context, root, guest.labels),
         contenders.afterburn(guest),
         contenders.script(guest, retries=True),
     ]
@@ -59,7 +63,7 @@ def late_start(context: Context) -> list[Row]:
     # From 1 to 20 s, in steps that fall on no retry period.
     count = context.scaled(START_TIMES)
     starts = [1 + 19 * step / (count - 1) for step in range(count)]
-    trials = [(late, dropped, each) for late in starts for dropped in (False, True) for each in field]
+    trials = [(late, dropped, each) for late in starts for dropped in (False, True) for each in _field(context)]
     lags: dict[tuple[bool, str], list[float]] = {}
     with ThreadPoolExecutor(len(trials)) as pool:
         # Staggered, so that one trial's start-up does not become another's lag.
