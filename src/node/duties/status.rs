@@ -20,7 +20,7 @@ fn review(review: &mut Review, subject: &Subject) {
         || subject.has_seen_vm()
         || (review.status.is_some() && !node.annotation(STATUS).is_some_and(|text| text.starts_with(SEES_THE_VM)));
     let status = match &review.status {
-        _ if !may_write => return,
+        _ if !may_write || node.is_being_deleted => return,
         _ if is_right || initializes => None,
         status if is_ours && !review.is_waiting && review.edits.iter().all(|edit| edit.action.is_none()) => {
             status.as_deref()

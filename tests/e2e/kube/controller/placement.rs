@@ -49,6 +49,27 @@ fn migrate_and_back<C: MockCloud>(cluster: &WholeCluster, scheme: &str, place: f
 }
 
 #[test]
+fn a_migration_in_the_vsphere_simulator_raises_the_finding_and_another_clears_it() {
+    const HOSTS: [&str; 3] = ["DC0_C0/DC0_C0_H0", "DC0_C1/DC0_C1_H0", "DC0_C1/DC0_C1_H1"];
+    let (lab, cluster) = (VSphereLab::up(&[]), WholeCluster::take());
+    cluster.clear();
+    for ((number, name), host) in (1..).zip(MEMBERS).zip(HOSTS) {
+        lab.migrate(number, host);
+        let labels = json!({"node-role.kubernetes.io/control-plane": ""});
+        let spec = json!({"providerID": format!("vsphere://{}", VSphereLab::uuid(number))});
+        cluster.create(name, json!({"metadata": {"labels": labels}, "spec": spec, "status": condition("True")}));
+    }
+    let root = lab.credentials(Root::empty());
+    let nodemeta = cluster.nodemeta(&root).with(&IDS_ONLY);
+    nodemeta.run(&["audit"]).success().never_shows(KIND);
+    lab.migrate(3, HOSTS[0]);
+    let audit = Audit::of(&nodemeta, &[]);
+    assert_eq!(MEMBERS.map(|name| audit.kinds(name)), [vec![KIND], vec![], vec![KIND]]);
+    lab.migrate(3, HOSTS[2]);
+    nodemeta.run(&["audit"]).success().never_shows(KIND);
+}
+
+#[test]
 fn a_migration_raises_the_finding_and_another_clears_it() {
     let cluster = WholeCluster::take();
     migrate_and_back::<OpenStack>(&cluster, "openstack:///", |cloud, vm, host| {
