@@ -14,11 +14,14 @@ pub const TARGET: Target = Target { name: "audit", seeds, run };
 fn seeds() -> Vec<Vec<u8>> {
     let machines = testkit::sample_json("cloudstack/api/200-one.json").to_string();
     let none = testkit::sample_json("cloudstack/api/200-empty.json").to_string();
+    let offerings = CloudStack::default().offerings;
+    let offerings = json!({"listserviceofferingsresponse": {"serviceoffering": offerings}}).to_string();
     let seed = |provider_id: &str| {
         let mut initialized = nodes::node("");
         (initialized["spec"], initialized["metadata"]["name"]) = (json!({}), "b".into());
-        let list = json!({"metadata": {"continue": ""}, "items": [nodes::node(provider_id), initialized]}).to_string();
-        server::script(&[&list, &machines, &none, &machines].map(|body| ("200", body.as_bytes())))
+        let list =
+            json!({"metadata": {"resourceVersion": "7"}, "items": [nodes::node(provider_id), initialized]}).to_string();
+        server::script(&[&list, &machines, &offerings, &none, &machines].map(|body| ("200", body.as_bytes())))
     };
     let ids = [CloudStack::ID.to_owned(), CloudStack::other_id(1)].map(|id| format!("external-cloudstack://{id}"));
     let compared = seed(&ids[0]);
