@@ -19,6 +19,8 @@ const PROBE_GAP: Duration = Duration::from_secs(2);
 const OUTAGE_AFTER_FAILURES: u32 = 3;
 /// With more questions waiting, a listing is the quicker answer.
 const BACKLOG: usize = 20;
+/// But it is the dearer one, if it reads more VMs than this for each question.
+const MAX_LISTED_FOR_A_QUESTION: usize = 10;
 const FIRST_LISTING_RETRY: Duration = Duration::from_secs(1);
 const MAX_LISTING_RETRY: Duration = Duration::from_secs(60);
 const MAX_SKIPPED_SHOWN: usize = 10;
@@ -72,6 +74,8 @@ struct Listing {
     due: Instant,
     /// An extra listing does not come before this.
     earliest: Instant,
+    /// How many VMs the last complete one had.
+    size: usize,
     progress: Option<Progress>,
     is_under_way: bool,
     failures: u32,
@@ -80,6 +84,7 @@ struct Listing {
 struct Progress {
     began: Instant,
     paging: Paging,
+    size: usize,
     skipped: Vec<ApiError>,
     has_just_failed: bool,
 }
@@ -100,7 +105,7 @@ impl Schedule {
             endpoint_failures: 0,
             outage: None,
             quiet_until: now,
-            listing: Listing { due: now, earliest: now, progress: None, is_under_way: false, failures: 0 },
+            listing: Listing { due: now, earliest: now, size: 0, progress: None, is_under_way: false, failures: 0 },
         }
     }
 
@@ -156,15 +161,20 @@ impl Schedule {
 
     /// The next call, or else when to ask again. Each call must be answered with `paged` or `looked_up`.
     pub fn next(&mut self, now: Instant) -> Result<Call, Option<Instant>> {
-        if self.backlog > BACKLOG {
+        if self.backlog > BACKLOG.max(self.listing.size / MAX_LISTED_FOR_A_QUESTION) {
             self.want_listing();
         }
         let page_at = (!self.listing.is_under_way).then(|| self.listing.due.max(self.quiet_until));
         if page_at.is_some_and(|time| time <= now) {
             self.listing.is_under_way = true;
             self.listing.progress.take_if(|progress| progress.has_just_failed && now - progress.began > self.refresh);
-            let new =
-                || Progress { began: now, paging: Paging::default(), skipped: Vec::new(), has_just_failed: false };
+            let new = || Progress {
+                began: now,
+                paging: Paging::default(),
+                size: 0,
+                skipped: Vec::new(),
+                has_just_failed: false,
+            };
             return Ok(Call::Page(self.listing.progress.get_or_insert_with(new).paging.cursor().map(str::to_owned)));
         }
         let lookup_at = self.next_lookup_time(now).filter(|_| self.under_way.len() < MAX_LOOKUPS_AT_ONCE);
@@ -230,6 +240,7 @@ impl Schedule {
         let has_more = result.and_then(|page| {
             (self.endpoint_failures, self.outage) = (0, None);
             let has_more = progress.paging.advance(&page);
+            progress.size += page.vms.len();
             progress.skipped.extend(page.skipped);
             progress.skipped.truncate(MAX_SKIPPED_SHOWN);
             for instance in page.vms.into_iter().filter(|vm| wants(vm.id())).filter_map(&describe) {
@@ -243,6 +254,7 @@ impl Schedule {
             Ok(true) => return self.listing.progress = Some(progress),
             Ok(false) => {
                 (self.listing.failures, self.listing.due) = (0, now + self.refresh);
+                self.listing.size = progress.size;
                 // Extra listings keep the cloud busy for a fifth of the time at most.
                 self.listing.earliest = now + ((now - began) * 4).max(Duration::from_secs(1));
                 ListingEnd::Complete(progress.skipped)
@@ -290,4 +302,28 @@ impl Schedule {
 
 fn fault(error: &ApiError) -> Fault {
     Fault { message: error.to_string(), is_transient: error.is_transient() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Facts, VmState};
+
+    #[test]
+    fn waiting_questions_bring_a_listing_forward_only_if_they_are_many_and_over_a_tenth_of_it() {
+        for (vms, questions, lists) in [(100, 20, false), (100, 21, true), (5000, 500, false), (5000, 501, true)] {
+            let start = Instant::now();
+            let mut schedule = Schedule::new(Duration::from_secs(300), start);
+            assert_eq!(schedule.next(start), Ok(Call::Page(None)));
+            let vm = |number: usize| Vm::new(Facts::with_id(number.to_string()), VmState::Running, String::new());
+            let page = Page { vms: (0..vms).map(vm).collect(), ..Page::default() };
+            schedule.paged(start, Ok(page), start, |_| false, |_| None);
+            for number in 0..questions {
+                let (id, locator, urgency) = (format!("{number}"), Default::default(), Urgency::NotReady);
+                schedule.ask(Question { id, provider_id: None, locator, urgency, listing_will_do: true });
+            }
+            let call = schedule.next(start + Duration::from_secs(10)).unwrap();
+            assert_eq!(call == Call::Page(None), lists, "{questions} questions about {vms} VMs");
+        }
+    }
 }
