@@ -114,6 +114,7 @@ impl Listener for Term<'_> {
 impl Term<'_> {
     async fn reconcile(&self, cached: Arc<CachedNode>) -> Option<Instant> {
         let (Controller { inventory, events, client, .. }, name) = (self.controller, cached.object.name());
+        self.leader.cluster.borrow_mut().share(&cached.object);
         loop {
             let step = self.leader.cluster.borrow_mut().reconcile(name, &inventory.answers(), daemon::now());
             inventory.ask(step.questions, step.wants_listing);

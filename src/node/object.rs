@@ -48,6 +48,10 @@ pub struct Metadata {
     pub annotations: BTreeMap<String, String>,
 }
 
+pub(super) fn is_internal(address: &NodeAddress) -> bool {
+    address.type_ == "InternalIP"
+}
+
 impl From<v1::Node> for Node {
     fn from(node: v1::Node) -> Self {
         let (metadata, spec, status) = (node.metadata, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
@@ -95,6 +99,14 @@ impl Node {
         self.annotation(PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// Why no write may be made, in the words that begin a log line.
+    pub(super) fn why_not_to_write(&self, is_dry_run: bool) -> Option<String> {
+        match is_dry_run {
+            true => Some("dry run".into()),
+            false => self.is_paused().then(|| format!("paused by {PAUSED}")),
+        }
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
     }
@@ -106,7 +118,7 @@ impl Node {
 
     /// The first of each family, in their order.
     pub fn first_internal_ips(&self) -> Vec<IpAddr> {
-        let internal = self.addresses.iter().filter(|address| address.type_ == "InternalIP");
+        let internal = self.addresses.iter().filter(|address| is_internal(address));
         let mut ips = internal.flat_map(|address| address.address.parse::<IpAddr>());
         let Some(first) = ips.next() else { return Vec::new() };
         [first].into_iter().chain(ips.find(|ip| ip.is_ipv4() != first.is_ipv4())).collect()

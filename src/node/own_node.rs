@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::report::{Condition, Reported};
 use super::writes::WriteHistory;
-use super::{Desired, Message, Node, Options, PAUSED, Plan, Request, Step, Write, WriteError, WriteKind, plan};
+use super::{Desired, Message, Node, Options, Plan, Request, Step, Write, WriteError, WriteKind, plan};
 
 /// Which of the work is this agent's.
 #[derive(Debug, Clone, Copy, Default)]
@@ -77,8 +77,7 @@ impl OwnNode {
             (step.request, step.wake) = (choice.write.map(|write| Request::Write(node, write)), choice.wake);
             problems.extend(choice.problems);
             step.messages.extend((!choice.is_busy).then(|| self.writes.event()).flatten());
-        } else {
-            let why = if locks.is_none() { "dry run".to_owned() } else { format!("paused by {PAUSED}") };
+        } else if let Some(why) = node.why_not_to_write(locks.is_none()) {
             notices.push(Message::info(format!("{why}: nothing is written")));
             let changes = plan.edits.iter().flat_map(|edit| edit.describe(&node));
             notices.extend(changes.map(|change| Message::info(format!("{why}: would {change}"))));

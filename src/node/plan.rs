@@ -44,6 +44,8 @@ pub struct Plan {
 pub struct Difference {
     pub subject: String,
     pub message: String,
+    /// A label or the provider ID holds another value.
+    pub is_in_a_value: bool,
 }
 
 impl Plan {
@@ -52,7 +54,17 @@ impl Plan {
     }
 
     pub(super) fn differ(&mut self, subject: &str, rest: String) {
-        self.differences.push(Difference { subject: subject.to_owned(), message: format!("{subject} {rest}") });
+        self.differences.push(Difference::new(subject, rest));
+    }
+
+    pub(super) fn differ_in_value(&mut self, subject: &str, rest: String) {
+        self.differences.push(Difference { is_in_a_value: true, ..Difference::new(subject, rest) });
+    }
+}
+
+impl Difference {
+    fn new(subject: &str, rest: String) -> Self {
+        Self { subject: subject.to_owned(), message: format!("{subject} {rest}"), is_in_a_value: false }
     }
 }
 

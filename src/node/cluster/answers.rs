@@ -55,7 +55,7 @@ pub(super) enum Level {
 
 #[derive(Debug, Default)]
 pub struct Answers {
-    records: BTreeMap<String, Record>,
+    records: BTreeMap<String, Box<Record>>,
     /// When the latest complete listing began and ended.
     latest_listing: Option<(Instant, Instant)>,
     listing_fails: bool,
@@ -166,7 +166,7 @@ impl Record {
 
 impl Answers {
     pub(super) fn record(&self, id: &str) -> Option<&Record> {
-        self.records.get(id)
+        self.records.get(id).map(Box::as_ref)
     }
 
     pub fn latest_listing(&self) -> Option<(Instant, Instant)> {

@@ -11,7 +11,7 @@ use crate::node::duties::lifecycle::FRESH;
 use crate::node::duties::serving_certs::rule::{Refusal, check_without_cloud, judge};
 use crate::node::report::{Condition, Reported};
 use crate::node::time::keep_earlier;
-use crate::node::{Message, Now, PAUSED, ServingRequest, doubling};
+use crate::node::{Message, Now, ServingRequest, doubling};
 
 /// A kubelet waits only for its latest request, so a flood need not be kept.
 const MAX_REQUESTS_OF_A_NODE: usize = 16;
@@ -170,7 +170,7 @@ impl Requester {
         }
 
         self.message_times.retain(|time| now - *time < HOUR);
-        step.messages = self.reported.news(verdicts.conditions, why_not_to_write(subject).is_none(), now);
+        step.messages = self.reported.news(verdicts.conditions, subject.why_not_to_write().is_none(), now);
         step.messages.truncate(MAX_MESSAGES_AN_HOUR - self.message_times.len());
         self.message_times.extend(step.messages.iter().map(|_| now));
         step
@@ -194,7 +194,7 @@ impl Verdicts {
         // Only what the cloud was asked after the request came can decide it.
         let record = lookup.consulted.first().and_then(|(_, record)| *record);
         let answered = record.and_then(Record::confirmed_at).filter(|time| *time >= arrived && lookup.fault.is_none());
-        match (judge(names, subject), answered, why_not_to_write(subject)) {
+        match (judge(names, subject), answered, subject.why_not_to_write()) {
             (Ok(_), Some(_), Some(why)) => {
                 self.conditions.push(Message::info(format!("{why}: would approve {}", title(request))).into());
             }
@@ -223,13 +223,6 @@ impl Verdicts {
         if !self.conditions.iter().any(|known| known.is_same_as(&condition)) {
             self.conditions.push(condition);
         }
-    }
-}
-
-fn why_not_to_write(subject: &Subject) -> Option<String> {
-    match subject.settings().dry_run {
-        true => Some("dry run".into()),
-        false => subject.node.is_paused().then(|| format!("paused by {PAUSED}")),
     }
 }
 

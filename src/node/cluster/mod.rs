@@ -49,7 +49,7 @@ impl Rules {
 
 pub struct Cluster {
     pub(super) rules: Rules,
-    nodes: BTreeMap<String, Tracked>,
+    nodes: BTreeMap<String, Box<Tracked>>,
     /// Each id that a Node's VM may have, with that Node's name.
     ids: BTreeSet<(String, String)>,
     /// The same for each address of a Node. Only `approve-serving-certs` needs it.
@@ -71,8 +71,15 @@ impl Cluster {
 
     /// Takes a version of a Node, and gives the other Nodes that it may concern.
     pub fn observe(&mut self, node: Arc<Node>, now: Instant) -> Vec<String> {
-        let is_old = |known: &Tracked| known.is_selected && node.is_no_newer_than(&known.node);
-        if self.nodes.get(node.name()).is_some_and(is_old) { Vec::new() } else { self.replace(node, now) }
+        let is_old = self.nodes.get(node.name()).is_some_and(|it| it.is_selected && node.is_no_newer_than(&it.node));
+        if is_old { Vec::new() } else { self.replace(node, now) }
+    }
+
+    /// Takes the watch's copy of a Node in place of an equal one, so that a Node is not held twice after a write.
+    pub fn share(&mut self, node: &Arc<Node>) {
+        if let Some(tracked) = self.nodes.get_mut(node.name()).filter(|tracked| tracked.node == *node) {
+            tracked.node = node.clone();
+        }
     }
 
     fn replace(&mut self, node: Arc<Node>, now: Instant) -> Vec<String> {
@@ -86,7 +93,7 @@ impl Cluster {
                 tracked.update(node, ids, now);
                 tracked
             }
-            None => Tracked::new(node, ids, now),
+            None => Tracked::new(node, ids, now).into(),
         };
         self.insert(tracked);
         concerned.extend(self.related(&name));
@@ -119,12 +126,12 @@ impl Cluster {
                 let ids = Ids::of(&node, &self.rules);
                 let mut tracked = Tracked::new(node, ids, now);
                 tracked.is_selected = false;
-                self.insert(tracked);
+                self.insert(tracked.into());
             }
         }
     }
 
-    fn insert(&mut self, tracked: Tracked) {
+    fn insert(&mut self, tracked: Box<Tracked>) {
         let name = tracked.node.name().to_owned();
         self.ids.extend(tracked.ids.all().map(|id| (id.clone(), name.clone())));
         if self.rules.settings.cluster.approve_serving_certs {
@@ -134,7 +141,7 @@ impl Cluster {
         self.nodes.insert(name, tracked);
     }
 
-    fn remove(&mut self, name: &str) -> Option<Tracked> {
+    fn remove(&mut self, name: &str) -> Option<Box<Tracked>> {
         let tracked = self.nodes.remove(name)?;
         tracked.ids.all().for_each(|id| _ = self.ids.remove(&(id.clone(), name.to_owned())));
         tracked.node.ips().for_each(|ip| _ = self.ips.remove(&(ip, name.to_owned())));

@@ -11,7 +11,7 @@ use crate::node::report::Condition;
 use crate::node::time::keep_earlier;
 use crate::node::writes::WriteHistory;
 use crate::node::{
-    Edit, Finding, Heartbeat, Message, Node, Now, Op, PAUSED, Ready, Request, Step, Write, WriteError, WriteKind,
+    Edit, Finding, Heartbeat, Message, Node, Now, Op, Ready, Request, Step, Write, WriteError, WriteKind,
 };
 
 impl Cluster {
@@ -50,8 +50,10 @@ impl Cluster {
         if edits.iter().any(deletes) && is_dry_run {
             self.last_deletion = Some(now.instant);
         }
-        let may_write = !is_dry_run && !tracked.node.is_paused();
-        if may_write {
+        let why_not_to_write = tracked.node.why_not_to_write(is_dry_run);
+        if let Some(why) = &why_not_to_write {
+            tracked.say_what_would_be_done(edits, why, is_dry_run, &mut review, &mut step, now.instant);
+        } else {
             let choice = tracked.writes.choose(edits, review.is_waiting, now.instant);
             if choice.write.as_ref().is_some_and(Write::deletes) {
                 self.last_deletion = Some(now.instant);
@@ -61,11 +63,9 @@ impl Cluster {
             review.notices.extend(choice.problems.into_iter().map(Message::warning));
             review.is_waiting |= choice.is_busy;
             step.messages.extend((!choice.is_busy).then(|| tracked.writes.event()).flatten());
-        } else {
-            tracked.say_what_would_be_done(edits, is_dry_run, &mut review, &mut step, now.instant);
         }
         if !review.is_waiting {
-            step.messages.extend(tracked.report(review, may_write, now.instant));
+            step.messages.extend(tracked.report(review, why_not_to_write.is_none(), now.instant));
         }
         step
     }
@@ -79,7 +79,7 @@ impl Cluster {
 
     /// Takes the result of a step's write to `node`. The caller then observes the new version, if there is one.
     pub fn wrote(&mut self, node: &Node, write: &Write, error: Option<&WriteError>, now: Instant) -> Vec<Message> {
-        let is_same = |tracked: &&mut Tracked| tracked.node.metadata.uid == node.metadata.uid;
+        let is_same = |tracked: &&mut Box<Tracked>| tracked.node.metadata.uid == node.metadata.uid;
         match (self.nodes.get_mut(node.name()).filter(is_same), error) {
             (Some(tracked), Some(error)) => tracked.writes.failed(write, error, now),
             (Some(tracked), None) => {
@@ -176,12 +176,12 @@ impl Tracked {
     fn say_what_would_be_done(
         &mut self,
         edits: Vec<Edit>,
+        why: &str,
         is_dry_run: bool,
         review: &mut Review,
         step: &mut Step,
         now: Instant,
     ) {
-        let why = if is_dry_run { "dry run".to_owned() } else { format!("paused by {PAUSED}") };
         for edit in edits {
             let messages = edit.describe(self.view()).into_iter().map(|it| Message::info(format!("{why}: would {it}")));
             if is_dry_run && matches!(edit.kind, WriteKind::Lifecycle | WriteKind::Record) {

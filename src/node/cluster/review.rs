@@ -105,7 +105,11 @@ impl<'a> Subject<'a> {
         let (cluster, answers, id, own_name) = (self.cluster, self.answers, self.lookup.id, self.node.name());
         let others = id.into_iter().flat_map(|id| cluster.nodes_with_id(id)).filter(move |name| *name != own_name);
         let others = others.filter_map(|name| cluster.nodes.get(name)).filter(|other| other.is_selected);
-        others.filter(move |other| other.lookup(answers, &cluster.rules).id == id).map(Tracked::view)
+        others.filter(move |other| other.lookup(answers, &cluster.rules).id == id).map(|other| other.view())
+    }
+
+    pub fn why_not_to_write(&self) -> Option<String> {
+        self.node.why_not_to_write(self.settings().dry_run)
     }
 
     pub fn is_left_to_cloud_controller(&self) -> bool {
@@ -164,10 +168,9 @@ impl<'a> Subject<'a> {
         };
         let plan = plan(node, &desired, &options);
         review.notices.extend(plan.refusal.map(Message::warning));
-        for Difference { subject, message } in plan.differences {
-            // Where one of these is wrong, a finding says so.
-            let is_detail = subject == "provider ID" || subject.starts_with("label ");
-            review.notices.push(if is_detail { Message::info(message) } else { Message::warning(message) });
+        for Difference { message, is_in_a_value, .. } in plan.differences {
+            // Where a value is wrong, a finding says so.
+            review.notices.push(if is_in_a_value { Message::info(message) } else { Message::warning(message) });
         }
         review.edits = plan.edits;
     }

@@ -9,6 +9,7 @@ use super::{Duty, Right};
 use crate::model::AddressType;
 use crate::model::text::join;
 use crate::node::cluster::Subject;
+use crate::node::object::is_internal;
 use crate::node::object::{address, is_ip};
 use crate::node::{Desired, FindingKind, Instance, Node, Op, Options, Plan, Review, WriteKind};
 
@@ -151,10 +152,6 @@ pub(in crate::node) fn wrong_addresses(node: &Node, instance: &Instance) -> Vec<
 
 fn key(address: &Address) -> (&str, &str) {
     (&address.type_, &address.address)
-}
-
-pub(super) fn is_internal(address: &Address) -> bool {
-    address.type_ == "InternalIP"
 }
 
 fn is_hostname(address: &Address) -> bool {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::addresses::is_internal;
 use super::provider_id::names_an_instance;
 use super::{Duty, Right};
 use crate::node::cluster::Subject;
+use crate::node::object::is_internal;
 use crate::node::{Desired, FindingKind, Message, Node, Op, Options, Plan, Review, State, UNINITIALIZED, WriteKind};
 
 pub(super) const DUTY: Duty =

@@ -187,7 +187,7 @@ impl Draft<'_> {
                 put(&mut self.record, beta, Some(&leader));
             }
         } else if !is_wanted {
-            plan.differ(
+            plan.differ_in_value(
                 &format!("label {beta}"),
                 format!("is {twin:?}, not {leader:?}; a cloud controller would copy it to {main}"),
             );
@@ -211,7 +211,7 @@ impl Draft<'_> {
             } else {
                 "someone else set it, so it stays; see overwrite-labels and skip-label"
             };
-            plan.differ(&format!("label {key}"), format!("is {stays:?}, not {wanted:?}; {why}"));
+            plan.differ_in_value(&format!("label {key}"), format!("is {stays:?}, not {wanted:?}; {why}"));
         }
     }
 }

@@ -16,7 +16,10 @@ fn plan(plan: &mut Plan, node: &Node, desired: &Desired, _: &Options) {
     if current.is_empty() {
         plan.edit(WriteKind::ProviderId, vec![Op::ProviderId(wanted.clone())]);
     } else if current != wanted {
-        plan.differ("provider ID", format!("is {current:?}, not {wanted:?}; only a new registration can change it"));
+        plan.differ_in_value(
+            "provider ID",
+            format!("is {current:?}, not {wanted:?}; only a new registration can change it"),
+        );
     }
 }
 
