@@ -24,7 +24,8 @@ jobs:
           rustup toolchain install --profile minimal --component clippy,rustfmt "$rust"
           rustup default "$rust"
       - run: cargo fmt --all --check
-      - run: cargo clippy --locked --workspace --all-targets --test e2e -- -D warnings
+      - run: cargo clippy --locked --workspace --all-targets -- -D warnings
+      - run: cargo clippy --locked --workspace --test e2e -- -D warnings
       - run: cargo test --locked --workspace
 
   dependencies:

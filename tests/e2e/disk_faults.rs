@@ -107,7 +107,7 @@ fn what_a_killed_run_left_is_swept_by_a_later_one() {
     run_tool(Command::new("touch").args(["-d", "1 hour ago"]).args(node.strays()));
     node.restore();
     node.runner().run(&["write"]).success();
-    assert_eq!(node.strays(), [PathBuf::new(); 0]);
+    assert_eq!(node.strays(), Vec::<PathBuf>::new());
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn a_failing_disk_is_reported_and_leaves_every_file_whole() {
         });
         assert!(failures >= FILES.len(), "{calls}: {failures}");
     }
-    assert_eq!(node.strays(), [PathBuf::new(); 0]);
+    assert_eq!(node.strays(), Vec::<PathBuf>::new());
 }
 
 /// A node whose files are on a small file system of their own.
@@ -204,7 +204,7 @@ fn a_reader_sees_only_whole_files_while_runs_overlap() {
             std::thread::yield_now();
         }
     });
-    assert_eq!(node.strays(), [PathBuf::new(); 0]);
+    assert_eq!(node.strays(), Vec::<PathBuf>::new());
 }
 
 #[test]
