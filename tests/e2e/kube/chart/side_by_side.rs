@@ -6,6 +6,7 @@ use testkit::*;
 use super::{CONTROLLER, Release, helm};
 use crate::kube::UNINITIALIZED;
 use crate::kube::cluster::{Node, cluster};
+use crate::kube::controller::manual::shown;
 
 /// Installs the manual's values file `NAME.yaml`, made eager.
 /// Both releases select the same Nodes, so that only the controllers themselves keep them apart.
@@ -100,4 +101,15 @@ fn each_command_in_the_notes_works() {
     let lease = "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: noted-nodemeta-controller}}";
     cluster().sh(r#"kubectl create -f - <<<"---"$'\n'"$1""#, &[lease]);
     cluster().sh(&commands.join("\n").replace("rollout status", "rollout status --watch=false"), &[]);
+}
+
+#[test]
+fn the_notes_in_the_manual_are_helms() {
+    for name in ["nodemeta", "openstack"] {
+        let install = ["install", name, "chart", "--namespace=kube-system", "--dry-run=client", "--set", CONTROLLER];
+        let notes = helm(cluster(), &install);
+        for block in shown(&format!("notes of {name}")) {
+            assert!(notes.contains(&block), "Helm does not print:\n{block}");
+        }
+    }
 }

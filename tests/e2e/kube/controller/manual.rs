@@ -1,4 +1,4 @@
-//! The manual's `audit` table and `kubectl describe node` are real.
+//! What the manual shows of a cluster is real.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use testkit::*;
 
 use super::operator::{WholeCluster, wait_for_metric};
 use super::{EAGER, condition, joining};
-use crate::kube::ZONE;
+use crate::kube::{REGION, TYPE, ZONE};
 
 /// The block of text after `marker`, in each page of the folder that has one.
 fn examples(folder: &Path, marker: &str) -> Vec<String> {
@@ -26,17 +26,23 @@ fn examples(folder: &Path, marker: &str) -> Vec<String> {
 fn comparable(text: &str) -> Vec<String> {
     let is_time = |word: &&str| word.starts_with(char::is_numeric) && (word.contains(':') || word.ends_with('s'));
     let words = |line: &str| Vec::from_iter(line.split_whitespace().filter(|word| !is_time(word))).join(" ");
-    let mut lines: Vec<_> = text.lines().map(words).filter(|line| !line.starts_with("--")).collect();
+    let mut lines: Vec<_> = text.trim_end().lines().map(words).filter(|line| !line.starts_with("--")).collect();
     lines.sort();
     lines
 }
 
+/// The blocks that the manual marks with this name, of which there must be some.
+#[track_caller]
+pub fn shown(name: &str) -> Vec<String> {
+    let blocks = examples(&repo("docs"), &format!("<!-- tested: {name} -->"));
+    assert!(!blocks.is_empty(), "the manual has no example \"{name}\"");
+    blocks
+}
+
 #[track_caller]
 fn assert_shown(name: &str, real: &str) {
-    let marker = format!("<!-- tested: {name} -->");
-    let shown = examples(&repo("docs"), &marker);
-    let is_right = !shown.is_empty() && shown.iter().all(|shown| comparable(shown) == comparable(real));
-    assert!(is_right, "the block after {marker} in docs/ should be:\n{real}");
+    let is_right = shown(name).iter().all(|block| comparable(block) == comparable(real));
+    assert!(is_right, "the example \"{name}\" should be:\n{real}");
 }
 
 /// These parts of what `kubectl describe` prints.
@@ -82,4 +88,30 @@ fn the_manuals_examples_are_what_an_operator_sees() {
     cluster.0.admin("PATCH", "nodes/worker-2", &json!({"metadata": {"labels": {ZONE: "zone-a"}}}));
     assert_shown("audit", &nodemeta.run(&["audit"]).exits(5).stdout);
     assert_shown("describe node", &excerpt(&description, &["Name:", "Annotations:", "Taints:", "Events:"]));
+}
+
+#[test]
+fn the_manuals_previews_are_what_an_operator_sees() {
+    let (cluster, api) = (WholeCluster::take(), OpenStackApi::start());
+    api.cloud().servers.truncate(1);
+    let root = Root::empty().cloud_conf(&api.cloud_conf());
+    let nodemeta = cluster.nodemeta(&root);
+    assert_shown("instance list", &nodemeta.run(&["instance", "list"]).success().stdout);
+
+    // As a cloud controller has left it, before a resize.
+    let labels = json!({ZONE: "zone-a", REGION: "RegionOne", TYPE: "m1.small"});
+    let mut status = condition("True");
+    status["addresses"] = json!([
+        {"type": "InternalIP", "address": "192.0.2.10"},
+        {"type": "Hostname", "address": "worker-1.novalocal"},
+    ]);
+    let spec = json!({"providerID": format!("openstack:///{SERVER1}")});
+    cluster.create("worker-1", json!({"metadata": {"labels": labels}, "spec": spec, "status": status}));
+    let controller = nodemeta.spawn(&["controller", "--initialize-node", "--lifecycle", "delete", "--dry-run"]);
+    controller.wait_for_log("dry run: would");
+    assert_shown("dry run", &controller.stop().success().stderr);
+
+    let labels = json!({TYPE: "m1.large", "nodemeta/cloud": "openstack"});
+    cluster.0.admin("PATCH", "nodes/worker-1", &json!({"metadata": {"labels": labels}}));
+    assert_shown("audit of certificates", &nodemeta.run(&["audit", "--approve-serving-certs"]).exits(5).stdout);
 }

@@ -6,7 +6,7 @@ mod events;
 mod findings;
 mod incidents;
 mod lifecycle;
-mod manual;
+pub mod manual;
 mod nova;
 mod operator;
 mod placement;
