@@ -68,6 +68,24 @@ fn a_joining_node_that_the_credentials_cannot_see_is_reported_and_taken_up_later
 }
 
 #[test]
+fn a_node_that_registers_again_is_not_initialised_from_the_answer_for_the_earlier_one() {
+    let mut run = cluster(3, true);
+    run.world.machines[1].node = None;
+    run.play([Move(1), Vm(1, Running)], 15);
+    let zone = |index| run.node(index).unwrap().label(nodemeta::model::labels::ZONE).unwrap();
+    assert_eq!((run.taints(1).len(), zone(1)), (0, "zone-1"));
+}
+
+#[test]
+fn the_status_follows_a_vm_that_is_stopped_and_then_vanishes() {
+    let mut run = cluster(3, true);
+    run.play([Vm(1, Stopped)], 70);
+    assert!(run.status(1).contains("will be evicted"), "{}", run.status(1));
+    run.play([Fault(Hidden(1), FOR_GOOD)], 400);
+    assert!(run.status(1).contains("nothing proves that it was deleted"), "{}", run.status(1));
+}
+
+#[test]
 fn a_deleted_vms_node_says_when_it_will_go_and_goes_then() {
     let mut run = cluster(3, true);
     run.play([Vm(1, Deleted)], 70);

@@ -35,11 +35,12 @@ impl Cluster {
         }
         let reviewed = self.with_subject(name, answers, now, |subject| {
             let review = subject.review();
-            (subject.step_for(&review), review)
+            (subject.step_for(&review), review, subject.lookup.instance().is_some())
         });
-        let (Some((mut step, mut review)), Some(tracked)) = (reviewed, self.nodes.get_mut(name)) else {
+        let (Some((mut step, mut review, vm_is_found)), Some(tracked)) = (reviewed, self.nodes.get_mut(name)) else {
             return Step::default();
         };
+        tracked.vm_was_found |= vm_is_found;
         if let (Some((turn, gap)), None) = (review.turn, tracked.evidence.turn) {
             self.next_turn = Some(turn + gap);
         }

@@ -139,14 +139,31 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// Whether a Node may get this VM's provider ID, which is for good. If not, `review` says why, or asks again.
+    fn is_sure_of(&self, instance: &Instance, review: &mut Review) -> bool {
+        let id_holds_a_number =
+            instance.other_provider_id.is_some() && instance.other_provider_id == instance.desired.provider_id;
+        if self.lookup.answered < Some(self.tracked.first_seen) {
+            // The answer was for an earlier Node, and its VM may have been restored or rebuilt since.
+            review.ask(self.now.instant);
+            review.is_waiting |= self.lookup.fault.is_none();
+        } else if let Some(other) = self.duplicates().find(|other| other.ready == Ready::True) {
+            let text = format!("nothing is written while the Ready Node {} has the same VM", other.name());
+            review.notices.push(Message::warning(text));
+        } else if id_holds_a_number && self.lookup.running().is_none() {
+            let text = "nothing is written until its VM runs, since the machine may be a copy with another number";
+            review.notices.push(Message::warning(text));
+        } else {
+            return true;
+        }
+        false
+    }
+
     /// The agent's plan, from what the API knows instead of the machine.
     fn sync(&self, review: &mut Review) {
         let (Some(instance), node, settings) = (self.own_instance(), self.node, self.settings()) else { return };
-        if node.provider_id.is_empty()
-            && let Some(other) = self.duplicates().find(|other| other.ready == Ready::True)
-        {
-            let text = format!("nothing is written while the Ready Node {} has the same VM", other.name());
-            return review.notices.push(Message::warning(text));
+        if node.provider_id.is_empty() && !self.is_sure_of(instance, review) {
+            return;
         }
         let keys = settings.node.tag_labels.iter().map(|wanted| wanted.label.clone());
         let restricted: BTreeSet<String> = keys.filter(|key| key_refusal(key).is_some()).collect();

@@ -18,6 +18,8 @@ pub struct Tracked {
     pub ids: Ids,
     pub first_seen: Instant,
     pub readiness_changed: Option<Instant>,
+    /// The cloud has shown its VM to this leader.
+    pub vm_was_found: bool,
     pub evidence: Evidence,
     pub(in crate::node) writes: WriteHistory,
     pub(in crate::node) reported: Reported,
@@ -36,6 +38,7 @@ impl Tracked {
             ids,
             first_seen: now,
             readiness_changed: None,
+            vm_was_found: false,
             evidence: Evidence::default(),
             writes: WriteHistory::default(),
             reported: Reported::default(),

@@ -9,8 +9,7 @@ use super::{Duty, Right};
 use crate::model::AddressType;
 use crate::model::text::join;
 use crate::node::cluster::Subject;
-use crate::node::object::is_internal;
-use crate::node::object::{address, is_ip};
+use crate::node::object::{address, is_internal, is_ip};
 use crate::node::{Desired, FindingKind, Instance, Node, Op, Options, Plan, Review, WriteKind};
 
 pub(super) const DUTY: Duty =
@@ -122,7 +121,14 @@ fn are_a_kubelets_own(node: &Node) -> bool {
 
 fn review(review: &mut Review, subject: &Subject) {
     let Some(instance) = subject.own_instance() else { return };
-    for (kind, on_node) in wrong_addresses(subject.node, instance) {
+    let node = subject.node;
+    let lacks_address =
+        instance.desired.writes_addresses && !node.is_joining() && !node.addresses.iter().any(is_internal);
+    if lacks_address && instance.ips.is_empty() {
+        let remedy = "the cloud knows no address of its VM, so it has no InternalIP; give its kubelet --node-ip";
+        review.find(FindingKind::AddressDiffers, remedy).key("InternalIP");
+    }
+    for (kind, on_node) in wrong_addresses(node, instance) {
         let remedy = "correct the kubelet's --node-ip, or run the controller with initialize-node \
                       (chart: controller.initializeNode=true)";
         let in_cloud = join(&instance.ips, ",");

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::provider_id::names_an_instance;
-use super::{Duty, Right};
+use super::{Duty, Right, resume};
 use crate::node::cluster::Subject;
-use crate::node::object::is_internal;
-use crate::node::{Desired, FindingKind, Message, Node, Op, Options, Plan, Review, State, UNINITIALIZED, WriteKind};
+use crate::node::{Desired, FindingKind, Node, Op, Options, Plan, Review, State, UNINITIALIZED, WriteKind};
 
 pub(super) const DUTY: Duty =
     Duty { plan, review, rights: |settings| Right::PATCH_NODES.only_if(settings.sync.initialize) };
@@ -28,11 +27,6 @@ fn plan(plan: &mut Plan, node: &Node, desired: &Desired, options: &Options) {
 
 fn review(review: &mut Review, subject: &Subject) {
     let (node, settings) = (subject.node, subject.settings());
-    let has_no_address = subject.own_instance().is_some_and(|instance| instance.ips.is_empty());
-    if settings.sync.initialize && has_no_address && !node.addresses.iter().any(is_internal) {
-        let text = "the cloud knows no address of its VM, so it has no InternalIP; give its kubelet --node-ip";
-        review.notices.push(Message::warning(text));
-    }
     let is_another_clouds = !subject.lookup.by_provider_id && subject.lookup.instance().is_none();
     if !node.is_joining() || (is_another_clouds && names_an_instance(&node.provider_id)) {
         return;
@@ -69,7 +63,7 @@ fn cause_and_remedy(subject: &Subject) -> (Option<String>, String) {
         _ if !subject.settings().sync.initialize => {
             "run the controller or the DaemonSet with initialize-node (chart: controller.initializeNode=true)"
         }
-        _ if subject.node.is_paused() => return (None, format!("run kubectl annotate node {name} nodemeta/paused-")),
+        _ if subject.node.is_paused() => return (None, resume(subject.node)),
         _ if subject.own_instance().is_some_and(|instance| instance.desired.zone_pending) => {
             "the cloud gives its VM no zone yet; it is initialised once the VM runs"
         }

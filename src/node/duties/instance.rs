@@ -1,7 +1,7 @@
 //! Findings about a VM that does not run, and about a kubelet that is silent on one that does.
 
 use super::lifecycle::CONTRADICTED;
-use super::{Duty, is_control_plane};
+use super::{Duty, is_control_plane, resume};
 use crate::config::Lifecycle;
 use crate::model::VmState;
 use crate::node::cluster::Subject;
@@ -38,6 +38,9 @@ fn review(review: &mut Review, subject: &Subject) {
             format!("{}, or free its Pods with lifecycle = evict (chart: controller.lifecycle=evict)", start(instance)),
         ),
         State::Stopped => (FindingKind::InstanceStopped, start(instance)),
+        State::Deleted if node.is_paused() && lifecycle == Lifecycle::Delete => {
+            (FindingKind::InstanceDeleted, format!("the Node is paused; to have it deleted, {}", resume(node)))
+        }
         State::Deleted if node.ready != Ready::True && lifecycle == Lifecycle::Delete => {
             (FindingKind::InstanceDeleted, format!("its annotation {STATUS} says when the Node will be deleted"))
         }

@@ -18,7 +18,7 @@ pub(super) use provider_id::refusal;
 pub use storage::storage_zones;
 
 use super::cluster::Subject;
-use super::{Desired, Node, Options, Plan, Review};
+use super::{Desired, Node, Options, PAUSED, Plan, Review};
 use crate::config::Settings;
 
 /// Edits are made in this order, and a duty sees what those before it have found.
@@ -82,6 +82,10 @@ pub fn rights(settings: &Settings) -> std::collections::BTreeSet<Right> {
     ALL.iter().flat_map(|duty| (duty.rights)(settings)).chain([events]).collect()
 }
 
+fn resume(node: &Node) -> String {
+    format!("run kubectl annotate node {} {PAUSED}-", node.name())
+}
+
 /// The remedy that registers a Node anew, with what it costs.
 fn register_again(node: &Node) -> String {
     let name = node.name();
@@ -92,8 +96,9 @@ fn register_again(node: &Node) -> String {
         )
     } else {
         format!(
-            "run kubectl drain {name} and kubectl delete node {name}, which restarts its Pods elsewhere and loses \
-             the labels and taints that were set by hand; then restart its kubelet"
+            "run kubectl drain {name} --ignore-daemonsets --delete-emptydir-data and kubectl delete node {name}, \
+             which restarts its Pods elsewhere and loses their emptyDir volumes and the labels and taints that were \
+             set by hand; then restart its kubelet"
         )
     }
 }

@@ -1,9 +1,10 @@
 //! The provider ID, which can be set only once, and whether a Node is this instance's at all.
 
+use super::instance::delete;
 use super::{Duty, Right, TURN_ON_SYNC, register_again};
 use crate::model::same_uuid;
 use crate::node::cluster::Subject;
-use crate::node::{Desired, FindingKind, Node, Op, Options, Plan, Review, WriteKind};
+use crate::node::{Desired, FindingKind, Node, Op, Options, Plan, Ready, Review, WriteKind};
 
 pub(super) const DUTY: Duty =
     Duty { plan, review, rights: |settings| Right::PATCH_NODES.only_if(settings.sync.enabled) };
@@ -42,7 +43,11 @@ fn review(review: &mut Review, subject: &Subject) {
         _ => {}
     }
     if let Some((other, id)) = subject.duplicates().next().zip(lookup.id) {
-        let remedy = "find the Node that the machine no longer uses, which is not Ready, and delete that one";
+        let remedy = match [node, other].map(|each| each.ready != Ready::Unknown) {
+            [false, true] => format!("the machine now uses the Node {}; {}", other.name(), delete(node)),
+            [true, false] => format!("the machine no longer uses the Node {}; {}", other.name(), delete(other)),
+            _ => "find out which Node the machine's kubelet uses; a clone needs a UUID of its own".to_owned(),
+        };
         review.find(FindingKind::DuplicateInstance, remedy).on_node(other.name()).in_cloud(id);
     }
 }

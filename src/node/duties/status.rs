@@ -17,6 +17,7 @@ fn review(review: &mut Review, subject: &Subject) {
     let initializes = review.edits.iter().any(|edit| edit.kind == WriteKind::Taint);
     // Another project's controller may have written it, and knows better.
     let is_ours = subject.lookup.instance().is_some()
+        || subject.tracked.vm_was_found
         || subject.has_seen_vm()
         || (review.status.is_some() && !node.annotation(STATUS).is_some_and(|text| text.starts_with(SEES_THE_VM)));
     let status = match &review.status {

@@ -3,8 +3,9 @@
 use strum::{IntoStaticStr, VariantArray};
 
 use super::CONTRADICTED;
+use crate::node::Node;
 use crate::node::duties::instance::delete;
-use crate::node::{Node, PAUSED};
+use crate::node::duties::{NODE_LEASES, resume};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -38,7 +39,7 @@ impl Withheld {
                 "its systemUUID names a live instance, and its provider ID another; nodemeta audit has the remedy"
                     .into()
             }
-            Self::Paused => format!("it is paused; to end that, run kubectl annotate node {name} {PAUSED}-"),
+            Self::Paused => format!("it is paused; to end that, {}", resume(node)),
             Self::OwnNode => "this controller runs on it".into(),
             Self::Contradicted => format!(
                 "its kubelet reported while the cloud said so; once you know that the machine is off, run kubectl \
@@ -54,7 +55,10 @@ impl Withheld {
                 delete(node)
             ),
             Self::Busy => "a task is under way on the VM".into(),
-            Self::Heartbeat => "its kubelet may still report".into(),
+            Self::Heartbeat => format!(
+                "its kubelet may still report; if this lasts, read the controller's log, and see whether the last \
+                 report is dated in the future: run kubectl -n {NODE_LEASES} get lease {name} -o yaml"
+            ),
             Self::TooYoung => "min-node-age".into(),
             Self::Confirming => "confirm-for".into(),
             Self::ControlPlane => {

@@ -3,7 +3,8 @@
 use serde_json::json;
 use testkit::*;
 
-use super::{EAGER, OUT_OF_SERVICE, Scene, assert_untouched, condition};
+use super::operator::Audit;
+use super::{EAGER, OUT_OF_SERVICE, Scene, assert_untouched, condition, joining};
 use crate::kube::ZONE;
 use crate::kube::cluster::Node;
 
@@ -23,7 +24,10 @@ fn seen(name: &'static str) -> (Scene, CloudApi<Proxmox>, [Node; 2], Running) {
 #[test]
 fn both_forms_of_the_provider_id_are_right_and_the_zone_follows_a_live_migration() {
     let (scene, api, nodes, controller) = seen("pve-moves");
-    nodes.iter().for_each(|node| node.wait_for_label(&controller, ZONE, "pve1"));
+    for (node, address) in nodes.into_iter().zip(["192.0.2.10", "192.0.2.20"]) {
+        node.set_status(json!({"addresses": [{"type": "InternalIP", "address": address}]}));
+        node.wait_for_label(&controller, ZONE, "pve1");
+    }
     assert!(scene.nodemeta.run(&["audit"]).success().stdout.ends_with("\n0 findings in 2 Nodes, 2 running\n"));
     api.cloud().migrate("pve2");
     nodes[0].wait_for_label(&controller, ZONE, "pve2");
@@ -33,6 +37,23 @@ fn both_forms_of_the_provider_id_are_right_and_the_zone_follows_a_live_migration
     api.cloud().vms[1].entry["id"] = json!("qemu/102");
     let report = scene.nodemeta.run(&["audit", "-o", "json"]).exits(5).json();
     assert_eq!(report["nodes"][0]["findings"][0]["kind"], "provider-id-differs");
+}
+
+#[test]
+fn a_joining_node_gets_no_stopped_vms_number_and_has_a_finding_if_it_ends_up_with_no_address() {
+    let (scene, api) = Scene::on::<Proxmox>("pve-number");
+    api.cloud().apply(ID, VmEvent::Stop);
+    let node = scene.create("a", joining(ID));
+    let format = ["--provider-id-format", "proxmox://{region}/{vmid}"];
+    let controller = scene.controller(&[&format[..], &["--initialize-node", "--refresh", "1s"]].concat());
+    controller.wait_for_log("nothing is written until its VM runs");
+    assert!(node.get()["spec"]["providerID"].is_null());
+
+    api.cloud().vms[0].entry["status"] = json!("running");
+    api.cloud().vms[0].live_status = Some("running");
+    controller.wait_for_log("so it has no InternalIP");
+    assert_eq!(node.get()["spec"]["providerID"], "proxmox://cluster-1/100");
+    assert!(Audit::of(&scene.nodemeta, &format).remedy(node.0, "address-differs").ends_with("--node-ip"));
 }
 
 #[test]

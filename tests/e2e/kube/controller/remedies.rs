@@ -10,10 +10,27 @@ use crate::kube::{NOT_READY, UNINITIALIZED};
 
 const CINDER_ZONE: &str = "topology.cinder.csi.openstack.org/zone";
 
+/// A plain `kubectl drain` refuses such a Node, and nearly every real one is such.
+fn run_a_daemonsets_pod_on(node: Node) {
+    let (labels, spec) =
+        (json!({"app": "drained"}), json!({"nodeName": node.0, "containers": [{"name": "a", "image": "a"}]}));
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "drained", "uid": "1", "controller": true});
+    let objects = json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}},
+        {"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "drained"},
+         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}},
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "drained", "ownerReferences": [owner]}, "spec": spec},
+    ]});
+    let script = r#"kubectl create namespace drained && kubectl -n drained create -f - <<<"$1""#;
+    cluster().sh(script, &[&objects.to_string()]);
+}
+
 #[test]
 fn the_commands_in_audits_remedies_work() {
     let (scene, api) = Scene::on_openstack("remedy");
     api.cloud().deleted.push(ID.into());
+    api.cloud().servers[2]["status"] = json!("ACTIVE");
     let tainted = scene.node("tainted", &openstack(SERVER1), "True");
     tainted.patch(json!({
         "metadata": {"annotations": {"nodemeta/taints": format!("{SHUTDOWN},{OUT_OF_SERVICE}")}},
@@ -25,11 +42,16 @@ fn the_commands_in_audits_remedies_work() {
     tainted.set_label(CINDER_ZONE, Some("zone-b"));
     let renamed = scene.node("k3s", "k3s://worker-2", "True");
     renamed.set_status(json!({"nodeInfo": {"systemUUID": SERVER2}}));
+    run_a_daemonsets_pod_on(renamed);
+    let former = scene.node("former", &openstack(SERVER3), "Unknown");
+    scene.node("present", &openstack(SERVER3), "True");
     let deleted = scene.node("deleted", &openstack(ID), "Unknown");
     let unseen = scene.node("unseen", &openstack(&OpenStack::other_id(1)), "Unknown");
     let metal = scene.create("metal", joining(&OpenStack::other_id(2)));
 
     let audit = scene.audit_ids();
+    assert_eq!(audit.kinds(former.0), ["duplicate-instance", "kubelet-silent"]);
+    follow(audit.remedy(former.0, "duplicate-instance"));
     let expected: [(_, &[_]); 5] = [
         (tainted, &["stale-taint", "stale-taint", "storage-zone-differs"]),
         (renamed, &["provider-id-differs"]),
@@ -47,7 +69,7 @@ fn the_commands_in_audits_remedies_work() {
     assert_eq!(tainted.label(CINDER_ZONE), None);
     tainted.set_label(CINDER_ZONE, Some("zone-a"));
     let table = scene.nodemeta.run(&["audit", "--publish", "provider-id"]).success().stdout;
-    assert!(table.ends_with("0 findings in 2 Nodes, 1 foreign, 1 running\n"), "{table}");
+    assert!(table.ends_with("0 findings in 3 Nodes, 1 foreign, 2 running\n"), "{table}");
 }
 
 #[test]
