@@ -127,7 +127,7 @@ settings! {
     InitializeNode: Agent, NODE, Switch, "", "Also write addresses and remove the uninitialized taint, in place of a cloud controller";
     OverwriteLabels: Agent, NODE, Switch, "", "Replace label values that someone else wrote";
     DryRun: Agent, [Write, Run, Controller, Setup], Switch, "", "Only report what would change on the Node, or what setup would do";
-    NodeName: Agent, NODE, One("NAME"), "", "The Node [default: from the kubelet's certificate, else the host's name]";
+    NodeName: Agent, NODE, One("NAME"), "", "The Node [default: the kubelet's --hostname-override after setup, else its certificate's name, else the host's]";
     Kubeconfig: Agent, KUBERNETES, One("FILE"), "", "Credentials for the cluster [default: the pod's service account; after setup, the kubelet's; for audit and controller, kubectl's first]";
     KubeApiServer: Agent, KUBERNETES, One("URL"), "", "The Kubernetes API server, instead of the one that the credentials name";
     Listen: Agent, AGENT, One("ADDRESS"), "", "Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:19743";

@@ -12,7 +12,7 @@ imagePullSecrets: []
 agent:
   enabled: true
 
-# Any of nodemeta's settings, by name, for the agent and the controller. A list repeats the flag.
+# nodemeta's settings, by name, for the agent and the controller. A list repeats the flag.
 #   settings:
 #     provider: openstack
 #     region: RegionOne
