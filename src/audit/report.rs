@@ -99,14 +99,31 @@ impl Report {
             let values = [&finding.key, &finding.node, &finding.cloud].map(cell);
             table.row([(Tone::Warning, finding.kind.name()), (Tone::Plain, &entry.name)].into_iter().chain(values));
         }
-        let mut remedies = Table::default();
-        for (kind, remedy) in BTreeSet::from_iter(findings.iter().map(|(_, finding)| (finding.kind, &finding.remedy))) {
-            remedies.row([(Tone::Warning, kind.name()), (Tone::Plain, remedy)]);
-        }
         parts.extend((!findings.is_empty()).then(|| table.render(style)));
         parts.push(self.summary(findings.len()));
-        parts.extend((!findings.is_empty()).then(|| remedies.render(style)));
+        parts.extend((!findings.is_empty()).then(|| self.remedies().render(style)));
         parts.join("\n")
+    }
+
+    /// Each remedy once. Where a kind of finding has several, each starts with its Nodes.
+    fn remedies(&self) -> Table {
+        let mut nodes = BTreeMap::<_, BTreeMap<&str, BTreeSet<&str>>>::new();
+        for (entry, finding) in self.findings() {
+            nodes.entry(finding.kind).or_default().entry(&finding.remedy).or_default().insert(&entry.name);
+        }
+        let mut table = Table::default();
+        for (kind, remedies) in &nodes {
+            for (remedy, names) in remedies {
+                let first = names.first().unwrap_or(&"");
+                let text = match (remedies.len(), names.len()) {
+                    (1, _) => (*remedy).to_owned(),
+                    (_, 1) => format!("{first}: {remedy}"),
+                    (_, all) => format!("{first} and {}: {remedy}", count(all - 1, "other")),
+                };
+                table.row([(Tone::Warning, kind.name()), (Tone::Plain, &text)]);
+            }
+        }
+        table
     }
 
     fn node_table(&self) -> Table {

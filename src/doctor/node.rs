@@ -33,7 +33,8 @@ pub(super) async fn findings(context: &Context, desired: &Desired, identity: &Id
         Err(why) => {
             let was_asked_for = settings.sync.enabled || settings.sync.kubeconfig.is_some();
             let verdict = if was_asked_for { Verdict::Problem } else { Verdict::Warning };
-            let remedy = "run as root, and check kubeconfig, kube-api-server and node-name";
+            let remedy = "if the node has only just joined, try again; otherwise run as root, and check kubeconfig, \
+                          kube-api-server and node-name";
             vec![Finding::new(verdict, format!("the Node cannot be read: {why}"), remedy)]
         }
     }

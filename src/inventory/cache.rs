@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::Notify;
 use tokio::time::{sleep, sleep_until, timeout};
 
-use super::{Call, Connection, News, Schedule};
+use super::{Call, Connection, ListingEnd, News, Schedule};
 use crate::daemon::LogOnce;
 use crate::model::Vm;
 use crate::net::ApiError;
@@ -19,6 +19,8 @@ use crate::node::{Answer, Answers, Desired, Instance, Question};
 /// An answer that took longer would be too old to act on.
 const LOOKUP_LIMIT: Duration = Duration::from_secs(15);
 const FILE_POLL: Duration = Duration::from_secs(3);
+/// A topic of the log.
+const CREDENTIALS: &str = "credentials";
 
 /// Whoever the answers are for.
 pub trait Listener {
@@ -75,14 +77,16 @@ impl Inventory {
     }
 
     pub async fn run(&self, listener: &impl Listener) -> Infallible {
+        let mut credentials_are_new = false;
         loop {
             tokio::select! {
                 biased;
                 connection = self.new_credentials() => self.connection.replace(Rc::new(connection)),
-                never = self.make_calls(listener) => match never {},
+                never = self.make_calls(listener, credentials_are_new) => match never {},
             };
             tracing::info!("the cloud's credentials have changed, and are read again");
             self.schedule.borrow_mut().restart(Instant::now());
+            credentials_are_new = true;
         }
     }
 
@@ -91,17 +95,22 @@ impl Inventory {
         loop {
             let problem = match connection.files_changed() {
                 true => match connection.reconnect().await {
-                    Ok(new) => return new,
+                    Ok(new) => {
+                        self.log.warn(CREDENTIALS, None);
+                        return new;
+                    }
                     Err(error) => Some(format!("the cloud's credentials stay as they were: {error}")),
                 },
                 false => None,
             };
-            self.log.warn("credentials", problem);
+            if self.log.warn(CREDENTIALS, problem) {
+                tracing::info!("the cloud's credentials in the files are again those that are in use");
+            }
             sleep(FILE_POLL).await;
         }
     }
 
-    async fn make_calls(&self, listener: &impl Listener) -> Infallible {
+    async fn make_calls(&self, listener: &impl Listener, mut credentials_are_new: bool) -> Infallible {
         let (connection, mut calls) = (self.connection(), FuturesUnordered::new());
         loop {
             let next = self.schedule.borrow_mut().next(Instant::now());
@@ -113,6 +122,9 @@ impl Inventory {
                 Err(wake) => wake,
             };
             let news = self.schedule.borrow_mut().take_news();
+            if matches!(news.listing, Some(ListingEnd::Complete(_))) && std::mem::take(&mut credentials_are_new) {
+                tracing::info!("the cloud accepts the new credentials, and the old ones are no longer used");
+            }
             listener.hear(news);
             tokio::select! {
                 Some(()) = calls.next() => {}

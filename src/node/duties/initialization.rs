@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::provider_id::names_an_instance;
-use super::{Duty, Right, resume};
+use super::{Duty, Right, let_it_write};
 use crate::node::cluster::Subject;
 use crate::node::{Desired, FindingKind, Node, Op, Options, Plan, Review, State, UNINITIALIZED, WriteKind};
 
@@ -63,11 +63,10 @@ fn cause_and_remedy(subject: &Subject) -> (Option<String>, String) {
         _ if !subject.settings().sync.initialize => {
             "run the controller or the DaemonSet with initialize-node (chart: controller.initializeNode=true)"
         }
-        _ if subject.node.is_paused() => return (None, resume(subject.node)),
         _ if subject.own_instance().is_some_and(|instance| instance.desired.zone_pending) => {
             "the cloud gives its VM no zone yet; it is initialised once the VM runs"
         }
-        _ => "the controller's log says what keeps it from writing to this Node",
+        _ => return (None, let_it_write(subject)),
     };
     (None, remedy.into())
 }

@@ -92,7 +92,7 @@ fn review(review: &mut Review, subject: &Subject) {
         for compared in twins.chain([key.as_str()]) {
             match subject.node.label(compared) {
                 None if compared == key => {
-                    review.find(FindingKind::LabelMissing, super::TURN_ON_SYNC).key(key).in_cloud(value);
+                    review.find(FindingKind::LabelMissing, super::turn_on_sync(subject)).key(key).in_cloud(value);
                 }
                 Some(current) if current != value => {
                     let remedy = "check what selects on the label; then replace it with sync-node and \

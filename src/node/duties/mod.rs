@@ -37,7 +37,6 @@ pub(super) const ALL: [Duty; 11] = [
 ];
 
 pub const NODE_LEASES: &str = "kube-node-lease";
-const TURN_ON_SYNC: &str = "run the agent or the controller with sync-node (chart: controller.syncNode=true)";
 
 pub(super) struct Duty {
     /// What to write so that the Node says what is desired. The agent, `doctor` and the controller call it.
@@ -80,6 +79,25 @@ impl Right {
 pub fn rights(settings: &Settings) -> std::collections::BTreeSet<Right> {
     let events = Right { namespace: "default", ..Right::to("create", "events") };
     ALL.iter().flat_map(|duty| (duty.rights)(settings)).chain([events]).collect()
+}
+
+/// The remedy for a label or a provider ID that is missing.
+fn turn_on_sync(subject: &Subject) -> String {
+    match subject.settings().sync.enabled {
+        true => let_it_write(subject),
+        false => "run the agent or the controller with sync-node (chart: controller.syncNode=true)".into(),
+    }
+}
+
+/// The remedy for what the settings allow the controller to put right, while it does not.
+fn let_it_write(subject: &Subject) -> String {
+    if subject.node.is_paused() {
+        resume(subject.node)
+    } else if subject.settings().dry_run {
+        "run the controller without dry-run".into()
+    } else {
+        "the controller's log says what keeps it from writing to this Node".into()
+    }
 }
 
 fn resume(node: &Node) -> String {

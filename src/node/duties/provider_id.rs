@@ -1,7 +1,7 @@
 //! The provider ID, which can be set only once, and whether a Node is this instance's at all.
 
 use super::instance::delete;
-use super::{Duty, Right, TURN_ON_SYNC, register_again};
+use super::{Duty, Right, register_again, turn_on_sync};
 use crate::model::same_uuid;
 use crate::node::cluster::Subject;
 use crate::node::{Desired, FindingKind, Node, Op, Options, Plan, Ready, Review, WriteKind};
@@ -37,7 +37,7 @@ fn review(review: &mut Review, subject: &Subject) {
     let any_form_will_do = lookup.by_provider_id && subject.settings().node.provider_id_format.is_none();
     match subject.own_instance().and_then(|instance| instance.desired.provider_id.as_deref()) {
         Some(wanted) if node.provider_id.is_empty() => {
-            review.find(FindingKind::ProviderIdMissing, TURN_ON_SYNC).in_cloud(wanted);
+            review.find(FindingKind::ProviderIdMissing, turn_on_sync(subject)).in_cloud(wanted);
         }
         Some(wanted) if node.provider_id != wanted && !any_form_will_do => differs(wanted),
         _ => {}

@@ -3,6 +3,7 @@
 use serde_json::json;
 use testkit::*;
 
+use super::manual::shown;
 use super::{EAGER, OUT_OF_SERVICE, Scene, assert_untouched, condition, listings, openstack};
 use crate::kube::cluster::Node;
 
@@ -98,6 +99,26 @@ fn a_refused_login_during_a_gap_in_the_heartbeat() {
     scene.root.write("etc/kubernetes/cloud.conf", api.cloud_conf() + "password = changed\n");
     controller.wait_for_log("listing the instances works again");
     controller.stop().success().never_shows("CANARY");
+}
+
+#[test]
+fn each_mistake_in_a_rotation_and_each_recovery_is_logged() {
+    let (scene, api) = Scene::on_openstack("rotation");
+    let controller = scene.controller(&[]);
+    listings(&controller, 1);
+    let replace = |more: &str, message| {
+        scene.root.write("etc/kubernetes/cloud.conf", api.cloud_conf() + more);
+        controller.wait_for_log(message);
+    };
+    replace("[Global\n", "the cloud's credentials stay as they were");
+    replace("", "are again those that are in use");
+    replace("password = wrong\n", "cannot list the instances");
+    assert!(!controller.stderr().contains("accepts"));
+    api.cloud().password = "changed".into();
+    replace("password = changed\n", "the old ones are no longer used");
+    for line in shown("rotation").concat().trim().lines() {
+        assert!(controller.stderr().contains(line.trim()), "{line}");
+    }
 }
 
 #[test]

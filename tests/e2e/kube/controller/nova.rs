@@ -134,7 +134,7 @@ fn stopped_vms_are_evicted_and_return_deleted_ones_lose_their_nodes_and_another_
     admin.force_down_host(true);
     on_dead_host.delete();
     admin.force_down_host(false);
-    controller.wait_for_log("the cloud's credentials have changed");
+    controller.wait_for_log("the cloud accepts the new credentials");
     let mut log = controller.stop().success().stderr;
 
     let controller = start("3s");

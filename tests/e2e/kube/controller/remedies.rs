@@ -73,6 +73,21 @@ fn the_commands_in_audits_remedies_work() {
 }
 
 #[test]
+fn each_of_several_remedies_names_its_nodes_and_a_dry_run_asks_for_no_setting_that_it_has() {
+    let (scene, _api) = Scene::on_openstack("which");
+    for (name, id) in [("a", SERVER1), ("b", SERVER2), ("metal", ID)] {
+        scene.create(name, joining(id));
+    }
+    let table = scene.nodemeta.run(&["audit"]).exits(5).stdout;
+    for start in ["which-a and 1 other: run the controller", "which-metal: these credentials", "  run the agent"] {
+        assert!(table.contains(start), "{table}");
+    }
+    let controller = scene.controller(&["--initialize-node", "--dry-run"]);
+    controller.wait_for_log("Node which-a: uninitialized; run the controller without dry-run");
+    assert!(!controller.stop().success().stderr.contains("with sync-node"));
+}
+
+#[test]
 fn no_remedy_deletes_a_ready_node_of_another_project_or_an_etcd_member() {
     let (scene, api) = Scene::on_openstack("safe");
     api.cloud().deleted.push(ID.into());
