@@ -16,7 +16,9 @@ fn capped(node: Nodemeta) -> Nodemeta {
 fn capped_at(mib: u32, node: Nodemeta) -> Nodemeta {
     let script = format!(r#"ulimit -d {}; exec "$@""#, mib << 10);
     // Loading the system's roots would take most of each run's time.
-    node.env("SSL_CERT_FILE", "/dev/null").under(&["sh", "-ec", &script, "sh"])
+    let node = node.env("SSL_CERT_FILE", "/dev/null");
+    // To search another PATH, Rust forks, which is slow in a process as large as this one.
+    node.under(&["/bin/sh", "-ec", &script, "sh"])
 }
 
 /// Runs the cases side by side, since most only wait. A failure names its case.
