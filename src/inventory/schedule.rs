@@ -20,7 +20,7 @@ const OUTAGE_AFTER_FAILURES: u32 = 3;
 /// With more questions waiting, a listing is the quicker answer.
 const BACKLOG: usize = 20;
 /// But it is the dearer one, if it reads more VMs than this for each question.
-const MAX_LISTED_FOR_A_QUESTION: usize = 10;
+const MAX_LISTED_FOR_A_QUESTION: usize = 2;
 const FIRST_LISTING_RETRY: Duration = Duration::from_secs(1);
 const MAX_LISTING_RETRY: Duration = Duration::from_secs(60);
 const MAX_SKIPPED_SHOWN: usize = 10;
@@ -310,8 +310,8 @@ mod tests {
     use crate::model::{Facts, VmState};
 
     #[test]
-    fn waiting_questions_bring_a_listing_forward_only_if_they_are_many_and_over_a_tenth_of_it() {
-        for (vms, questions, lists) in [(100, 20, false), (100, 21, true), (5000, 500, false), (5000, 501, true)] {
+    fn waiting_questions_bring_a_listing_forward_only_if_they_are_many_and_over_half_of_it() {
+        for (vms, questions, lists) in [(30, 20, false), (30, 21, true), (5000, 2500, false), (5000, 2501, true)] {
             let start = Instant::now();
             let mut schedule = Schedule::new(Duration::from_secs(300), start);
             assert_eq!(schedule.next(start), Ok(Call::Page(None)));
