@@ -145,9 +145,11 @@ fn can_do_without_proof(run: &Run, index: usize) -> bool {
     let is_ready = |index: usize| world.machines[index].node.as_ref().is_some_and(|it| it.ready == Ready::True);
     let is_missed = |index: usize| {
         let is_unlisted = has(Fault::Unlisted(index)) || world.machines[index].power() == Power::Restorable;
+        let misses = [Fault::RightsLost, Fault::Hidden(index), Fault::MissedById(index)];
+        let stays_missed = has(Fault::LookupsFail(index)) && misses.iter().any(|it| world.had(*it, 0, run.now));
         world.machines[index].power() == Power::Deleted
             || has(Fault::Hidden(index))
-            || (is_unlisted && has(Fault::MissedById(index)))
+            || (is_unlisted && (has(Fault::MissedById(index)) || stays_missed))
     };
     let is_witness = |index: usize| {
         let is_unknown = has(Fault::Unlisted(index)) && has(Fault::LookupsFail(index));

@@ -249,3 +249,13 @@ fn a_silent_kubelet_on_a_running_vm_is_a_finding_and_no_more() {
     run.play([Fault(CutOff(1), FOR_GOOD)], 1000);
     assert_eq!((run.reported(1), run.actions.len()), ((&[FindingKind::KubeletSilent][..], None), 0));
 }
+
+#[test]
+fn a_failing_look_up_does_not_undo_the_loss_of_a_ready_nodes_vm() {
+    let mut run = cluster(3, false);
+    run.play([Fault(Unlisted(1), FOR_GOOD), Fault(Hidden(1), 400)], 399);
+    run.play([Fault(LookupsFail(1), 1200), Vm(2, Deleted)], 1190);
+    assert_eq!(run.reported(2), (&[FindingKind::InstanceUnseen][..], Some(Withheld::BlindCredentials)));
+    run.play([], 400);
+    assert!(run.node(2).is_none());
+}

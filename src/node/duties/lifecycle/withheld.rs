@@ -48,7 +48,8 @@ impl Withheld {
             Self::NoProof => format!("nothing proves that it was deleted; if you know that it was, {}", delete(node)),
             Self::Recoverable => "it can be restored; the Node goes once the cloud deletes the VM for good".into(),
             Self::BlindCredentials => "these credentials see no Ready Node's instance, or have lost sight of one; \
-                                       check their rights, and the Ready Nodes that nodemeta audit calls unseen"
+                                       check their rights, and the Ready Nodes that nodemeta audit calls unseen or \
+                                       unknown"
                 .into(),
             Self::TooMany => format!(
                 "too many instances are not found at once; check the credentials' rights, and if the VM is gone, {}",
