@@ -150,11 +150,12 @@ def prepare_and_seal(arguments: argparse.Namespace) -> None:
 
 
 def run_suite(suite: str, arguments: argparse.Namespace, memory: Path) -> int:
-    loads = [report.others_load()]
+    loads = []
     rows: list[report.Row] = []
     failed = False
     earlier = arguments.earlier and arguments.earlier.resolve()
     for name, case in chosen(suite, arguments.names).items():
+        loads.append(report.wait_for_idle())
         started = time.monotonic()
         with tempfile.TemporaryDirectory(dir=memory) as scratch:
             try:
@@ -164,7 +165,6 @@ def run_suite(suite: str, arguments: argparse.Namespace, memory: Path) -> int:
                 rows.append(report.Row(name, "", "no figure: it failed", "", met=False))
                 failed = True
         print(f"{name}: took {time.monotonic() - started:.0f} s", file=sys.stderr)
-        loads.append(report.others_load())
     table = report.table(SUITES[suite].beside, rows, report.conditions(statistics.fmean(loads), arguments.quick))
     print(table, end="\n\n", flush=True)
     if failed:

@@ -43,12 +43,20 @@ def _cpu_ticks() -> tuple[int, int]:
     return ticks[3] + ticks[4], sum(ticks)
 
 
-def others_load() -> float:
+def _others_load() -> float:
     """The share of the CPU that is in use while we sleep."""
     idle_before, all_before = _cpu_ticks()
     time.sleep(0.5)
     idle, every = _cpu_ticks()
     return 1 - (idle - idle_before) / (every - all_before)
+
+
+def wait_for_idle() -> float:
+    """Gives the kernel time to remove the interfaces of the case before, and returns the load that remains."""
+    deadline = time.monotonic() + 10
+    while (load := _others_load()) > LOADED and time.monotonic() < deadline:
+        pass
+    return load
 
 
 def conditions(load: float, quick: bool) -> str:
