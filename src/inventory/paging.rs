@@ -30,6 +30,11 @@ impl Paging {
         self.cursor.as_deref()
     }
 
+    /// How many different VMs the pages so far have held.
+    pub fn vms_seen(&self) -> usize {
+        self.seen.len()
+    }
+
     /// Takes the page that [`cursor`](Self::cursor) gave, and says whether there are more.
     pub fn advance(&mut self, page: &Page) -> Result<bool, ApiError> {
         let seen_before = self.seen.len();

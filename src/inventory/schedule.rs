@@ -84,7 +84,6 @@ struct Listing {
 struct Progress {
     began: Instant,
     paging: Paging,
-    size: usize,
     skipped: Vec<ApiError>,
     has_just_failed: bool,
 }
@@ -168,13 +167,8 @@ impl Schedule {
         if page_at.is_some_and(|time| time <= now) {
             self.listing.is_under_way = true;
             self.listing.progress.take_if(|progress| progress.has_just_failed && now - progress.began > self.refresh);
-            let new = || Progress {
-                began: now,
-                paging: Paging::default(),
-                size: 0,
-                skipped: Vec::new(),
-                has_just_failed: false,
-            };
+            let new =
+                || Progress { began: now, paging: Paging::default(), skipped: Vec::new(), has_just_failed: false };
             return Ok(Call::Page(self.listing.progress.get_or_insert_with(new).paging.cursor().map(str::to_owned)));
         }
         let lookup_at = self.next_lookup_time(now).filter(|_| self.under_way.len() < MAX_LOOKUPS_AT_ONCE);
@@ -240,7 +234,6 @@ impl Schedule {
         let has_more = result.and_then(|page| {
             (self.endpoint_failures, self.outage) = (0, None);
             let has_more = progress.paging.advance(&page);
-            progress.size += page.vms.len();
             progress.skipped.extend(page.skipped);
             progress.skipped.truncate(MAX_SKIPPED_SHOWN);
             for instance in page.vms.into_iter().filter(|vm| wants(vm.id())).filter_map(&describe) {
@@ -254,7 +247,7 @@ impl Schedule {
             Ok(true) => return self.listing.progress = Some(progress),
             Ok(false) => {
                 (self.listing.failures, self.listing.due) = (0, now + self.refresh);
-                self.listing.size = progress.size;
+                self.listing.size = progress.paging.vms_seen();
                 // Extra listings keep the cloud busy for a fifth of the time at most.
                 self.listing.earliest = now + ((now - began) * 4).max(Duration::from_secs(1));
                 ListingEnd::Complete(progress.skipped)
